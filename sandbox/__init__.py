@@ -1,0 +1,1 @@
+"""Problem + candidate -> verdict: confine, build, check, time, profile."""
