@@ -1,0 +1,1 @@
+"""Problem files, read as text. Nothing here runs them."""
