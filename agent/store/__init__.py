@@ -1,0 +1,1 @@
+"""Runs, attempts and reviews, and the SQLite file that keeps them."""
