@@ -60,6 +60,10 @@ class ContextOverflow(ServiceError):
     """The prompt does not fit the model's context. A shorter one may."""
 
 
+class Cancelled(Exception):
+    """The caller gave up waiting. The request may be asked again."""
+
+
 class Answerer(Protocol):
     def answer(self, request: Request) -> Reply | None:
         """Blocks until the reply is there. None means that it will come later, in a batch.

@@ -34,7 +34,7 @@ def extract(content: str, finish_reason: str | None = None) -> Extraction:
     if len(content) > MAX_REPLY_CHARS:
         return Extraction(reason=f"the reply is over the limit of {MAX_REPLY_CHARS:,} characters")
     content = content.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    truncated = finish_reason in ("length", "content_filter")
+    truncated = finish_reason in ("length", "deadline", "content_filter")
     answer, thoughts, unclosed = separate(content)
     if not truncated:
         # The model may have gone on to its answer without closing its reasoning.
