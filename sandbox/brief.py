@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from sandbox.graph.records import Graph
 from sandbox.record import Record
 
 
@@ -63,6 +64,9 @@ class Brief(Record):
     """Of a large copy on this device."""
     peak_tflop_s: float
     """Of a large matrix product on this device, at the run's precision."""
+    graph: Graph | None = None
+    untraceable: str | None = None
+    """Why there is no graph."""
     rewrites: tuple[str, ...] = ()
     """Exact simplifications found in the graph, a sentence each."""
     flaws: tuple[Flaw, ...] = ()

@@ -1,0 +1,1 @@
+"""A problem's forward pass as data: tracing it, and simplifying it by exact rewrites."""
