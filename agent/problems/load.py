@@ -10,6 +10,7 @@ from agent.problems import overrides as setting
 from agent.problems.companions import find_companions
 from agent.problems.source import parse_source, read_source
 from agent.resources import bundled
+from agent.text import well_formed
 from sandbox.errors import ProblemError
 from sandbox.problem import Problem
 
@@ -116,11 +117,11 @@ def _load_folder(folder: Path) -> dict[Path, Loaded]:
 def _entries(folder: Path) -> list[Path]:
     """In natural order: 2 comes before 10."""
 
-    def key(path: Path) -> list[int | str]:
+    def key(path: Path) -> tuple[list[int | str], str]:
         parts = re.split(r"([0-9]+)", path.name.casefold())
-        return [*(int(part) if i % 2 else part for i, part in enumerate(parts))]
+        return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
 
-    return sorted(sorted(p for p in folder.iterdir() if not p.name.startswith((".", "_"))), key=key)
+    return sorted((p for p in folder.iterdir() if not p.name.startswith((".", "_"))), key=key)
 
 
 def _try_file(path: Path) -> Loaded:
@@ -145,8 +146,7 @@ def _load_file(path: Path) -> Problem:
         raise kind(f"{path} does not define {' or '.join(missing)}. {contract}")
     suite, suite_id = _suite_of(path.resolve())
     return Problem(
-        # A file's name need not be valid Unicode, but what is stored must be.
-        name=path.stem.encode(errors="replace").decode(),
+        name=well_formed(path.stem),
         source=source,
         companions=find_companions(path, tree),
         suite=suite,
