@@ -10,11 +10,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 from agent import syntax
 
 _FENCE = re.compile(
-    r"^[ \t]*(?:`{3,}|~{3,})[ \t]*(?P<label>[^\s`]*)(?:[ \t]+(?=import |from )|[^\n`]*$\n?)"
+    r"^[ \t]*(?:`{3,}+|~{3,}+)[ \t]*+(?P<label>[^\s`]*+)(?:[ \t]+(?=import |from )|[^\n`]*+$\n?)"
     r"|(?<!`)`{3,}(?P<trailing>[\w+]*)[ \t]*$\n?",
     re.MULTILINE,
 )
@@ -24,6 +25,7 @@ _CODE_START = re.compile(
 _MARKUP = re.compile(r"\*\*|[-*>|] |---|[0-9]+[.)] |<\W?\w|`|[A-Z]\w*[.:!]\s*$")
 _FIRST_WORDS = re.compile(r"([^\W\d][\w']*)[,:]? +([\w`*]+)(?![\w`*]| ?[=,])")
 _STRING_START = re.compile(r"""#.*|\"\"\"|'''|"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?""")
+_MOST_FENCES = 2000
 _MOST_FENCES_IN_STRINGS = 12
 
 
@@ -32,6 +34,8 @@ class Block:
     text: str
     open_ended: bool
     """The reply ends inside it."""
+    fenced: bool = False
+    """It was marked as Python, so it is code even if it does not parse."""
 
     @cached_property
     def parsed(self) -> ast.Module | SyntaxError:
@@ -62,8 +66,7 @@ def find_blocks(text: str) -> Iterator[Block]:
         piece, count = _rejoined(text, pieces[index : index + _MOST_FENCES_IN_STRINGS + 1])
         index += count
         block = _block(text, piece)
-        is_fenced_python = piece.label.startswith("py") and piece.next_label == ""
-        if block.text and (block.valid or is_fenced_python):
+        if block.text and (block.valid or block.fenced):
             yield block
         else:
             yield from _among_prose(text[piece.start : piece.end], block.open_ended)
@@ -72,7 +75,7 @@ def find_blocks(text: str) -> Iterator[Block]:
 def _cut_at_fences(text: str) -> list[_Piece]:
     pieces = []
     start, label = 0, ""
-    for fence in _FENCE.finditer(text):
+    for fence in islice(_FENCE.finditer(text), _MOST_FENCES):
         next_label = (fence["label"] or fence["trailing"] or "").lower()
         pieces.append(_Piece(start, fence.start(), label, next_label))
         start, label = fence.end(), next_label
@@ -82,25 +85,22 @@ def _cut_at_fences(text: str) -> list[_Piece]:
 def _rejoined(text: str, pieces: list[_Piece]) -> tuple[_Piece, int]:
     """The first piece, with as many more as were cut from it at fences inside its strings."""
     first = pieces[0]
-    joined = first
     for count, last in enumerate(pieces, 1):
         joined = replace(first, end=last.end, next_label=last.next_label)
         parsed = _block(text, joined).parsed
-        if isinstance(parsed, SyntaxError) and "unterminated triple" in parsed.msg:
-            continue
-        if isinstance(parsed, ast.Module) and not _ends_in_comment(text, joined):
-            return joined, count
-        if isinstance(parsed, SyntaxError) and not _ends_in_comment(text, joined):
-            break
+        in_string = isinstance(parsed, SyntaxError) and "unterminated triple" in parsed.msg
+        in_comment = "#" in text[last.start : last.end].rpartition("\n")[2]
+        if not (in_string or in_comment):
+            return (joined, count) if isinstance(parsed, ast.Module) else (first, 1)
     return first, 1
 
 
-def _ends_in_comment(text: str, piece: _Piece) -> bool:
-    return "#" in text[piece.start : piece.end].rpartition("\n")[2]
-
-
 def _block(text: str, piece: _Piece) -> Block:
-    return Block(_dedent(text[piece.start : piece.end].split("\n")), piece.next_label is None)
+    return Block(
+        _dedent(text[piece.start : piece.end].split("\n")),
+        open_ended=piece.next_label is None,
+        fenced=piece.label.startswith("py") and piece.next_label == "",
+    )
 
 
 def _dedent(lines: list[str]) -> str:

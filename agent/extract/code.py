@@ -4,23 +4,24 @@ import ast
 import re
 
 from agent import syntax
+from agent.extract.assembly import assemble
 from agent.extract.blocks import Block, find_blocks
-from agent.extract.reasoning import separate
+from agent.extract.reasoning import separate, without_stray_tokens
 from sandbox.record import Record
 
 MAX_REPLY_CHARS = 2_000_000
-MAX_BLOCKS = 200
+_MOST_ATTEMPTS = 50
+_MOST_STATEMENTS_LOST = 50
 
 _CUT_OFF = "the reply was cut off before its ModelNew was whole"
 _FRAGMENT = "the reply holds only a fragment of ModelNew"
 
-_DEFINITION = re.compile(r"^[ \t]*class +ModelNew\b|^ModelNew *=", re.MULTILINE)
+_DEFINITION = re.compile(r"^[ \t]*class +ModelNew *([(:]|$)|^ModelNew *=", re.MULTILINE)
 _PLAIN_MODULE = re.compile(
     r"\s*class +ModelNew *(\((torch\.)?(nn\.)?Module\))? *(:|\(?[\w.]*\s*\Z)"
 )
 _FORWARD = re.compile(r"\bdef +(forward|__call__)\b|\bforward *=")
 _ELISION = re.compile(r"^[ \t]+(\.\.\.|…)[ \t]*(#.*)?$", re.MULTILINE)
-_REGISTERS_OPERATOR = re.compile(r"\bload_inline\(|\btorch\.library\b")
 
 
 class Extraction(Record):
@@ -35,14 +36,16 @@ def extract(content: str, finish_reason: str | None = None) -> Extraction:
         return Extraction(reason=f"the reply is over the limit of {MAX_REPLY_CHARS:,} characters")
     content = content.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     truncated = finish_reason in ("length", "deadline", "content_filter")
-    answer, thoughts, unclosed = separate(content)
+    answer, thoughts, unclosed = separate(without_stray_tokens(content))
     if not truncated:
         # The model may have gone on to its answer without closing its reasoning.
         answer = f"{answer}\n{unclosed}"
-    blocks = list(find_blocks(answer))[-MAX_BLOCKS:]
+    blocks = list(find_blocks(answer)) if "ModelNew" in answer else []
     attempts = [index for index, block in enumerate(blocks) if _defines_model(block)]
-    for index in reversed(attempts):
-        if code := _whole(blocks, index, truncated):
+    for index in reversed(attempts[-_MOST_ATTEMPTS:]):
+        if not _is_excerpt(blocks[index], blocks[attempts[0]]) and (
+            code := _whole(blocks, index, truncated)
+        ):
             return Extraction(code=code)
     if finish_reason == "content_filter":
         reason = "the reply was stopped by the service's content filter"
@@ -60,6 +63,8 @@ def extract(content: str, finish_reason: str | None = None) -> Extraction:
 
 
 def _defines_model(block: Block) -> bool:
+    if "ModelNew" not in block.text:
+        return False
     if isinstance(block.parsed, SyntaxError):
         return bool(_DEFINITION.search(block.text))
     return any(
@@ -75,9 +80,9 @@ def _whole(blocks: list[Block], index: int, truncated: bool) -> str | None:
     if was_cut:
         block = _without_last_statement(block)
         blocks = [*blocks[:index], block]
-    if not _defines_model(block) or _is_fragment(block, blocks[:index]):
+    if not _defines_model(block) or _is_fragment(block):
         return None
-    code = _assemble(blocks, index)
+    code = assemble(blocks, index)
     # What was lost may be a function that ModelNew calls.
     if was_cut and (not Block(code, open_ended=False).valid or syntax.undefined_names(code)):
         return None
@@ -107,21 +112,24 @@ def _stops_short(block: Block) -> bool:
 
 def _without_last_statement(block: Block) -> Block:
     starts = [match.start() for match in re.finditer(r"^[\w@]", block.text, re.MULTILINE)]
-    return Block(block.text[: starts[-1] if starts else 0].rstrip() + "\n", open_ended=False)
+    # Some of those lines may be inside a string.
+    for start in reversed(starts[-_MOST_STATEMENTS_LOST:]):
+        shorter = Block(block.text[:start].rstrip() + "\n", open_ended=False)
+        if shorter.valid:
+            return shorter
+    return Block("", open_ended=False)
 
 
-def _is_fragment(block: Block, earlier: list[Block]) -> bool:
+def _is_excerpt(block: Block, first: Block) -> bool:
+    """Whether it quotes a part of the first `ModelNew`, to explain it."""
+    has_less = "__init__" in _model_text(first) and "__init__" not in _model_text(block)
+    return has_less and "import " not in block.text
+
+
+def _is_fragment(block: Block) -> bool:
     model = _model_text(block)
-    if _PLAIN_MODULE.match(model) and not _FORWARD.search(model):
-        return True
-    if _is_elided(block):
-        return True
-    # Quoted from the code above, to explain it.
-    return (
-        "__init__" not in model
-        and "import " not in block.text
-        and any(_defines_model(each) and "__init__" in _model_text(each) for each in earlier)
-    )
+    may_inherit = block.valid and not _PLAIN_MODULE.match(model)
+    return not (may_inherit or _FORWARD.search(model)) or _is_elided(block)
 
 
 def _is_elided(block: Block) -> bool:
@@ -142,35 +150,3 @@ def _is_placeholder(statement: ast.stmt) -> bool:
         case ast.FunctionDef(name="forward", body=[ast.Pass()]):
             return True
     return False
-
-
-def _assemble(blocks: list[Block], index: int) -> str:
-    """Drafts and usage examples stay out, since nothing needs a name from them."""
-    chosen = {index}
-    waiting = [index]
-    provided = [_provides(block) for block in blocks]
-    while waiting:
-        user = waiting.pop()
-        nearest_first = [*range(user - 1, -1, -1), *range(user + 1, len(blocks))]
-        for name in _needs(blocks[user]):
-            provider = next((i for i in nearest_first if name in provided[i]), None)
-            if provider is not None and provider not in chosen:
-                chosen.add(provider)
-                waiting.append(provider)
-    return "\n\n".join(blocks[i].text for i in sorted(chosen))
-
-
-def _needs(block: Block) -> set[str]:
-    if not block.valid:
-        return set()
-    names = syntax.undefined_names(block.text)
-    if "torch.ops." in block.text and not _REGISTERS_OPERATOR.search(block.text):
-        names.add("torch.ops")
-    return names
-
-
-def _provides(block: Block) -> set[str]:
-    if isinstance(block.parsed, SyntaxError):
-        return set()
-    names = syntax.defined_names(block.parsed)
-    return names | {"torch.ops"} if _REGISTERS_OPERATOR.search(block.text) else names
