@@ -2,13 +2,13 @@
 
 from agent.answerers.endpoint import Endpoint
 from agent.answerers.exchange import ContextOverflow, Reply, Request, ServiceError
-from agent.answerers.refusal import Refusal, one_line
+from agent.answerers.refusal import Refusal, quotable
 
 _OLLAMA_PORT = 11434
 
 
 def explain(refusal: Refusal, endpoint: Endpoint, model: str) -> ServiceError:
-    said = one_line(endpoint.mask(str(refusal)))
+    said = quotable(endpoint.mask(str(refusal)))
     if refusal.is_overflow:
         return ContextOverflow(
             f"The prompt does not fit the context of {model} ({said}). "

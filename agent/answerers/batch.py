@@ -1,11 +1,8 @@
 """Requests and results as files in OpenAI's Batch format."""
 
 import codecs
-import contextlib
 import io
 import json
-import os
-import secrets
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,7 +10,8 @@ from agent.answerers.completion import Completion
 from agent.answerers.dialect import Dialect
 from agent.answerers.exchange import Reply, Request, ServiceError
 from agent.answerers.prices import price_of
-from agent.answerers.refusal import Refusal, one_line
+from agent.answerers.refusal import Refusal, quotable
+from agent.files import write_whole
 from sandbox.errors import MachineError
 from sandbox.record import Record
 
@@ -36,21 +34,12 @@ class BatchAnswerer:
 
     def write(self, path: Path) -> None:
         """Whole or not at all, since a part would be taken for a smaller batch."""
-        partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("x", encoding="ascii") as file:
-                file.writelines(_request_line(request) for request in self.requests)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
+            write_whole(path, "".join(map(_request_line, self.requests)))
         except OSError as error:
             raise MachineError(
                 f"{path} cannot be written: {error.strerror}. Choose another folder for --batch."
             ) from None
-        finally:
-            with contextlib.suppress(OSError):
-                partial.unlink()
 
 
 def _request_line(request: Request) -> str:
@@ -93,7 +82,7 @@ def read_results(path: Path, requests: Iterable[Request]) -> BatchResults:
                 replies[name] = _reply(line, asked[name])
             except Refusal as refusal:
                 refusals[name] = refusal
-    failed = {name: one_line(str(why)) for name, why in refusals.items() if name not in replies}
+    failed = {name: quotable(str(why)) for name, why in refusals.items() if name not in replies}
     missing = [name for name in asked if name not in replies and name not in failed]
     amiss = {
         "unreadable lines": broken,
@@ -153,6 +142,6 @@ def _reply(line: dict[str, object], request: Request) -> Reply:
 
 
 def _note(path: Path, kind: str, cases: list[str]) -> str:
-    examples = "; ".join(map(one_line, cases[:_MOST_EXAMPLES]))
+    examples = "; ".join(map(quotable, cases[:_MOST_EXAMPLES]))
     more = "; ..." if len(cases) > _MOST_EXAMPLES else ""
     return f"{path.name}: {kind}: {len(cases)} ({examples}{more})"

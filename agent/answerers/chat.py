@@ -15,7 +15,7 @@ from agent.answerers.dialect import Dialect
 from agent.answerers.endpoint import Endpoint
 from agent.answerers.exchange import Cancelled, ModelOptions, Reply, Request, ServiceError
 from agent.answerers.prices import price_of
-from agent.answerers.refusal import Refusal, one_line
+from agent.answerers.refusal import Refusal, quotable
 
 _TRIES_AT_FIRST_CONTACT = 2
 
@@ -127,7 +127,7 @@ class ChatAnswerer:
 
         def announce(state: tenacity.RetryCallState) -> None:
             call.completion = Completion()
-            said = one_line(call.endpoint.mask(str(_refusal(state))))
+            said = quotable(call.endpoint.mask(str(_refusal(state))))
             self._tell(call, f"{said}; asking again in {state.upcoming_sleep:.0f} s")
 
         capped = tenacity.stop_after_attempt(self._attempts) | tenacity.stop_before_delay(

@@ -6,7 +6,7 @@ have its type.
 
 from agent.answerers.exchange import Reply, Usage
 from agent.answerers.prices import Price
-from agent.answerers.refusal import Refusal, one_line
+from agent.answerers.refusal import Refusal, quotable
 from agent.extract import MAX_REPLY_CHARS
 
 
@@ -54,7 +54,7 @@ class Completion:
             content=_storable("".join(self._content)),
             reasoning=_storable("".join(self._reasoning)) or None,
             finish_reason="length" if self.is_full else self.finish_reason,
-            model=one_line(self._model) or None,
+            model=quotable(self._model) or None,
             usage=_usage(self._usage, price),
             seconds=seconds,
         )
@@ -70,7 +70,7 @@ class Completion:
             raise Refusal.from_body(_at(choice, "error") or "the server gave up on the reply")
         message = _at(choice, "delta") or _at(choice, "message")
         self.has_begun |= bool(finish_reason) or isinstance(message, dict)
-        self.finish_reason = one_line(finish_reason) or self.finish_reason
+        self.finish_reason = quotable(finish_reason) or self.finish_reason
         # Some servers send the same text under both names.
         thought = _text(message, "reasoning_content") or _text(message, "reasoning")
         self._append(self._reasoning, thought)

@@ -6,6 +6,8 @@ import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 
+from agent.text import one_line, printable
+
 _OUT_OF_CREDIT = re.compile(
     r"insufficient_quota|billing_hard_limit|credit balance is too low|insufficient[ _]balance", re.I
 )
@@ -78,11 +80,10 @@ class Refusal(Exception):
         return f"HTTP {self.status}: {self.message}" if self.status else self.message
 
 
-def one_line(text: str) -> str:
+def quotable(text: str) -> str:
     """A server's words, fit for a terminal: short, with no escape codes or part of a key."""
     text = re.sub(r"\bsk-[\w*.-]{5,}[\w*]", "***", text)
-    text = " ".join("".join(c if c.isprintable() else " " for c in text[:10_000]).split())
-    return text[:_MOST_CHARS] + "..." if len(text) > _MOST_CHARS else text.rstrip(".: ")
+    return printable(one_line(text, _MOST_CHARS)).removesuffix(".")
 
 
 def _message(fields: dict[str, object]) -> str:

@@ -1,8 +1,8 @@
 import json
+from pathlib import Path
 
 import pytest
 
-from agent.answerers import batch
 from agent.answerers.batch import BatchAnswerer, read_results
 from agent.answerers.exchange import ServiceError, Usage
 from sandbox.errors import MachineError
@@ -58,12 +58,12 @@ def test_openai_reasoning_models_get_a_form_that_they_take(tmp_path):
 
 
 def test_a_failed_write_leaves_the_earlier_file_and_nothing_else(tmp_path, monkeypatch):
-    def full_disk(_):
+    def full_disk(*_):
         raise OSError(28, "No space left on device")
 
     path = tmp_path / "requests.jsonl"
     path.write_text("earlier")
-    monkeypatch.setattr(batch.os, "fsync", full_disk)
+    monkeypatch.setattr(Path, "replace", full_disk)
     with pytest.raises(MachineError, match="No space left"):
         written(path, request())
     assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
