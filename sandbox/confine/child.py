@@ -116,6 +116,7 @@ class Child:
             if events.poll(None if timeout_s is None else max(0, timeout_s) * 1000):
                 with self._reading:
                     self._report = self._report or self._receive_report() or self._clear_up()
+                    self._ending.shutdown(socket.SHUT_RD)  # so that it stays readable
         return self._report
 
     def _receive_report(self) -> dict[str, Any]:

@@ -14,6 +14,10 @@ from sandbox.confine import environment, landlock, linux, namespaces, seccomp
 from sandbox.confine.plan import Plan
 
 _SPARE_TASKS = 4096
+_FROM_PROC = (
+    *("cpuinfo", "filesystems", "loadavg", "meminfo", "stat", "sys", "uptime", "version"),
+    *("bus", "devices", "driver", "misc", "modules"),  # where CUDA looks for its driver
+)
 
 
 def main(plan: Plan, scratch: str, fds: Sequence[int], output: int, complaints: int) -> NoReturn:
@@ -79,23 +83,31 @@ def _confine(plan: Plan, scratch: str) -> None:
     in_namespaces = plan.isolation == "namespaces"
     own_pids = in_namespaces and namespaces.can_have_own_pids()
     if in_namespaces:
-        namespaces.enter(plan.readable, writable)
+        namespaces.enter(plan.readable, writable, _FROM_PROC)
         writable.append("/dev/shm")
     linux.drop_privileges()
-    abi = 0
-    # Landlock also stands in for a PID namespace, where the machine allows only the others.
-    if not in_namespaces or (not own_pids and landlock.version() >= landlock.OLDEST):
-        landlock.enter(plan.readable, writable)
-        abi = landlock.version()
+    # Inside namespaces, Landlock is a second wall where the kernel has it.
+    has_landlock = not in_namespaces or landlock.version() >= landlock.OLDEST
+    if has_landlock and own_pids:
+        landlock.enter(["/"], [*writable, "/proc"])
+    elif has_landlock:
+        # Not all of /proc, where others' command lines are. CUDA must write its threads' names.
+        from_proc = filter(os.path.exists, (f"/proc/{name}" for name in _FROM_PROC))
+        landlock.enter([*plan.readable, *from_proc], [*writable, "/proc/self"])
+    abi = landlock.version() if has_landlock else 0
     seccomp.install(
         own_pids=own_pids,
         own_ipc=in_namespaces,
         signals_guarded=own_pids or abi >= landlock.GUARDS_SIGNALS,
         files_guarded=in_namespaces or abi >= landlock.GUARDS_TRUNCATION,
     )
-    # Under Landlock, a search would find programs that then refuse to run.
+    _keep_to_readable_programs(plan.readable)
+
+
+def _keep_to_readable_programs(readable: list[str]) -> None:
+    """Under Landlock, a search of PATH would otherwise find programs that refuse to run."""
     folders = os.environ.get("PATH", os.defpath).split(":")
-    allowed = tuple(f"{path}/" for path in plan.readable)
+    allowed = tuple(f"{path}/" for path in readable)
     os.environ["PATH"] = ":".join(it for it in folders if f"{it}/".startswith(allowed))
 
 

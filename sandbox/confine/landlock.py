@@ -5,7 +5,6 @@ import os
 import stat
 import struct
 from collections.abc import Iterable
-from contextlib import suppress
 
 from sandbox.confine import linux
 
@@ -22,12 +21,6 @@ _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_FOLDER = 1, 2, 4, 8
 _TRUNCATE, _IOCTL = 1 << 14, 1 << 15
 _READ = _EXECUTE | _READ_FILE | _READ_FOLDER
 _FOR_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL
-
-# Not all of /proc, where other processes' command lines are.
-_FROM_PROC = """
-    cpuinfo devices driver/nvidia driver/nvidia-caps filesystems loadavg meminfo misc modules stat
-    uptime version sys/vm sys/kernel/osrelease sys/kernel/random
-"""
 
 
 def version() -> int:
@@ -50,11 +43,7 @@ def enter(readable: Iterable[str], writable: Iterable[str]) -> None:
     )
     for path in readable:
         _allow(ruleset, path, _READ)
-    for name in _FROM_PROC.split():
-        with suppress(FileNotFoundError):
-            _allow(ruleset, f"/proc/{name}", _READ)
-    # CUDA will not start unless it can name its threads, in /proc/self/task.
-    for path in (*writable, "/proc/self"):
+    for path in writable:
         _allow(ruleset, path, everything)
     linux.call("syscall", _RESTRICT_SELF, ruleset, 0, name="landlock_restrict_self")
     os.close(ruleset)

@@ -52,7 +52,8 @@ class Interpreter:
     ) -> None:
         code = (
             f"{_IMPORT.format(root=str(visible.PACKAGE.parent))}; "
-            f"from sandbox.confine.{module} import main; main(*{[*fds, *args]!r})"
+            f"from sandbox.confine.{module} import main; main(*{[*fds, *args]!r}); "
+            "import os; os._exit(0)"  # sparing the owner Python's teardown, and torch's
         )
         try:
             self._log = tempfile.TemporaryFile()  # noqa: SIM115

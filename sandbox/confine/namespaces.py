@@ -4,7 +4,7 @@ import os
 import re
 import signal
 import stat
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -67,7 +67,7 @@ def prepare() -> int | None:
     return pid
 
 
-def enter(readable: Iterable[str], writable: Iterable[str]) -> None:
+def enter(readable: Iterable[str], writable: Iterable[str], from_proc: Container[str]) -> None:
     links = dict(_STANDARD_LINKS)
     to_read = _outermost(_resolve(path, links) for path in readable)
     to_write = _outermost(_resolve(path, links) for path in writable)
@@ -78,15 +78,14 @@ def enter(readable: Iterable[str], writable: Iterable[str]) -> None:
     _mount("tmpfs", "/dev/shm", "tmpfs", _NO_SUID | _NO_DEV, "size=256m,nr_inodes=4096")
     for path in to_read:
         _bind(path)
-    for path in _mounts_under(to_read):
-        _make_read_only(path)
+    _make_trees_read_only(to_read)
     for path in to_write:
         _bind(path)
     for path, target in links.items():
         if not os.path.lexists(path):
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             Path(path).symlink_to(target)
-    _add_proc()
+    _add_proc(from_proc)
     linux.call("umount2", _HOST, _DETACH)
     Path(_HOST).rmdir()
     _make_read_only("/")
@@ -148,12 +147,14 @@ def _bind(path: str) -> None:
     _mount(str(source), path, None, _BIND | _RECURSIVE)
 
 
-def _mounts_under(paths: list[str]) -> list[str]:
-    """These mounts and those inside them: a container's driver files are each one of their own."""
+def _make_trees_read_only(paths: list[str]) -> None:
+    """The mounts inside them too: a container's driver files are each one of their own."""
     folders = tuple(f"{path}/" for path in paths)
     lines = Path(f"{_HOST}/proc/self/mountinfo").read_bytes().splitlines()
     points = (os.fsdecode(_unescape(line.split()[4])) for line in lines)
-    return [*paths, *(at for at in points if at.startswith(folders) and os.access(at, os.F_OK))]
+    inside = [point for point in points if point.startswith(folders) and os.access(point, os.F_OK)]
+    for path in (*paths, *inside):
+        _make_read_only(path)
 
 
 def _unescape(field: bytes) -> bytes:
@@ -168,33 +169,27 @@ def _make_read_only(path: str) -> None:
         _mount(None, path, None, _REMOUNT | _BIND | _READ_ONLY | kept)
 
 
-def _add_proc() -> None:
+def _add_proc(wanted: Container[str]) -> None:
     if can_have_own_pids():
         Path("/proc").mkdir(exist_ok=True)
         _mount_fresh_proc()
     else:
         _bind("/proc")
-    if os.geteuid() == 0:
-        _protect_kernel_settings()
+    with os.scandir("/proc") as entries:
+        shared = [it for it in entries if not it.name.isdigit() and not it.is_symlink()]
+    for entry in shared:
+        if entry.name in wanted:
+            _mount(entry.path, entry.path, None, _BIND | _RECURSIVE)
+        elif entry.is_dir():
+            _mount("tmpfs", entry.path, "tmpfs", _READ_ONLY)
+        else:
+            _mount("/dev/null", entry.path, None, _BIND)
+    # Root owns /proc/sys and its like, and needs no capability to write there.
+    _make_trees_read_only([entry.path for entry in shared if entry.name in wanted])
 
 
 def _mount_fresh_proc() -> None:
     _mount("proc", "/proc", "proc", _NO_SUID | _NO_DEV | _NO_EXEC)
-
-
-def _protect_kernel_settings() -> None:
-    """Root owns /proc/sys and its like, and needs no capability to write there."""
-    with os.scandir("/proc") as entries:
-        shared = [it for it in entries if not it.name.isdigit() and not it.is_symlink()]
-    paths = [it.path for it in shared if it.is_dir() or (it.is_file() and _is_writable(it))]
-    for path in paths:
-        _mount(path, path, None, _BIND | _RECURSIVE)
-    for path in _mounts_under(paths):
-        _make_read_only(path)
-
-
-def _is_writable(entry: os.DirEntry[str]) -> bool:
-    return bool(entry.stat().st_mode & 0o222)
 
 
 def _mount(

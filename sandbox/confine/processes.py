@@ -25,8 +25,12 @@ def describe(pid: int) -> Process | None:
 
 
 def is_alive(pid: int) -> bool:
-    process = describe(pid)
-    return process is not None and process.state not in "ZX"
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    process = describe(pid)  # None where /proc is mounted with hidepid
+    return process is None or process.state not in "ZX"
 
 
 def is_running(pid: int) -> bool:

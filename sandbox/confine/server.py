@@ -14,6 +14,7 @@ _MOST_DESCRIPTORS = 253  # in one message, on Linux
 
 
 def main(requests_fd: int, *preload: str) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     namespaces.can_have_own_pids()  # it forks to find out, which is cheapest now
     for module in preload:
         importlib.import_module(module)
@@ -35,12 +36,10 @@ def main(requests_fd: int, *preload: str) -> None:
     os.write(our_end, b"end")
     with suppress(ChildProcessError):
         os.wait()  # with SIGCHLD ignored, this waits for them all
-    os._exit(0)  # sparing the owner a second of torch's teardown
 
 
 def _become_warden(fds: list[int], lifeline: int, not_ours: tuple[int, ...]) -> None:
     try:
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         for fd in not_ours:
             os.close(fd)
         for fd in fds:

@@ -79,8 +79,12 @@ def _linker_folders() -> Iterator[Path]:
 def _package_folders() -> Iterator[Path]:
     """Where packages are installed. That leaves out the repository of an editable install."""
     for folder in filter(Path.is_absolute, map(Path, sys.path)):
-        if any(_matching("*.dist-info", folder)) and not _holds_user_files(folder):
+        if _holds_packages(folder) and not _holds_user_files(folder):
             yield folder
+
+
+def _holds_packages(folder: Path) -> bool:
+    return any(_matching("*.dist-info", folder))
 
 
 def _is_for_tools(path: Path) -> bool:
@@ -89,7 +93,8 @@ def _is_for_tools(path: Path) -> bool:
 
 def _holds_user_files(path: Path) -> bool:
     """A careless `LD_LIBRARY_PATH=$PWD` must not lay open the home or the working folder."""
-    own = (os.environ.get("HOME", "/"), os.getcwd())  # noqa: PTH109
     real = path.resolve()
-    is_project = os.path.exists(real / "pyproject.toml")  # noqa: PTH110
-    return is_project or any(Path(folder).resolve().is_relative_to(real) for folder in own)
+    if PACKAGE.parent.is_relative_to(real) and not _holds_packages(PACKAGE.parent):
+        return True
+    own = (os.environ.get("HOME", "/"), "/proc/self/cwd")
+    return any(Path(folder).resolve().is_relative_to(real) for folder in own)

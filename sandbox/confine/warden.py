@@ -18,7 +18,7 @@ from sandbox.confine.plan import PAUSE, Limit, Plan, receive, send
 from sandbox.confine.tree import Tree
 
 _TRUSTED_OUTPUT_BYTES = 64 << 10
-_SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 0.1, 2.0
+_SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 0.1, 1.0
 _CPU_SHARE = 0.002
 
 
@@ -30,6 +30,7 @@ def main(
     `server` is a pipe, on which a nursery's server asks its wardens to finish.
     """
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # whoever else gets it, we must clear up
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     control, ending = socket.socket(fileno=control_fd), socket.socket(fileno=ending_fd)
     with suppress(EOFError, ConnectionError):  # the owner has gone
         plan = Plan(*receive(control))
