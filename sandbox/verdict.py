@@ -8,6 +8,9 @@ from pydantic import model_validator
 from sandbox.brief import Environment
 from sandbox.record import Record
 
+VariationName = Literal["other_batch", "odd_sizes", "other_mode"]
+VariationOutcome = Literal["holds", "falls_back", "refuses", "crashes", "wrong", "not_tried"]
+
 
 class Status(StrEnum):
     OK = "ok"
@@ -66,8 +69,8 @@ class KernelTime(Record):
 class Variation(Record):
     """How a right candidate behaves at another size, or in the other mode."""
 
-    name: Literal["other_batch", "odd_sizes", "other_mode"]
-    outcome: Literal["holds", "falls_back", "refuses", "crashes", "wrong", "not_tried"]
+    name: VariationName
+    outcome: VariationOutcome
     text: str = ""
 
 

@@ -1,0 +1,1 @@
+"""What "right" means, as functions of tensors and modules."""
