@@ -34,3 +34,8 @@ def size(count: float) -> str:
         if count >= scale:
             return f"{figure(count / scale)} {unit}"
     return f"{count:.0f} B"
+
+
+def well_formed(text: str) -> str:
+    """Without lone surrogates, which JSON and file names can carry and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()

@@ -80,11 +80,11 @@ def _entries(path: Path) -> Iterator[tuple[int, object]]:
 
 
 def _checked(transcript: Transcript) -> Transcript:
-    earlier: set[int | None] = {None}
+    last = 0
     for attempt in transcript.attempts:
-        if attempt.number in earlier or attempt.parent not in earlier:
-            raise ValueError(f"attempt {attempt.number} is repeated, or comes before its parent")
-        earlier.add(attempt.number)
+        if attempt.number <= last or (attempt.parent or 0) > last:
+            raise ValueError(f"attempt {attempt.number} is out of order")
+        last = attempt.number
     if any(part.run != transcript.run.id for part in transcript.attempts + transcript.reviews):
         raise ValueError("it mixes the parts of different runs")
     return transcript

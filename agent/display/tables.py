@@ -24,6 +24,10 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
+def heading(text: str) -> Text:
+    return plain(f"\n{text}", "bold")
+
+
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     """A column whose name starts with `>` is set to the right. None is an empty cell."""
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
@@ -43,6 +47,10 @@ def print_out(*parts: RenderableType) -> None:
     for part in parts:
         line = plain(part) if isinstance(part, str) else part
         out.print(line, soft_wrap=isinstance(line, Text))
+
+
+def print_err(line: str) -> None:
+    print(printable(line), file=sys.stderr)
 
 
 def _cell(value: object) -> Text:

@@ -39,6 +39,7 @@ def create_tables(db: Database) -> None:
     search TEXT NOT NULL,           -- JSON: samples, rounds, hint, the user's templates
     author TEXT,                    -- JSON: how the model is asked; never a key
     reviewer TEXT,                  -- JSON: the same, for reviews
+    url_from_environment INTEGER NOT NULL,  -- 1 if OPENAI_BASE_URL named the server
     budget TEXT NOT NULL,           -- JSON
     batch TEXT NOT NULL,            -- JSON: places to look for the batch folder
     brief TEXT                      -- JSON: shapes, profile, baselines, hardware, versions

@@ -1,6 +1,8 @@
 """What is stored: a run, its attempts and its reviews."""
 
+import hashlib
 import secrets
+from bisect import bisect_left
 from datetime import UTC, datetime
 from typing import Literal, Self
 
@@ -44,6 +46,9 @@ class Search(Stored):
     hint: str | None = None
     draft: bool = False
     confirm: bool = True
+    """The winner is judged again with the stock build."""
+    vary: bool = True
+    """The winner is tried at other sizes and in the other mode."""
     allow_no_kernel: bool = False
     templates: dict[str, str] = {}
     """The user's own prompts by file name, kept here so that the database alone resumes."""
@@ -69,6 +74,8 @@ class Run(Stored):
     author: ModelOptions | None = None
     """The model that writes kernels, if there is one."""
     reviewer: ModelOptions | None = None
+    url_from_environment: bool = False
+    """OPENAI_BASE_URL named the server, and so may name another when the run is resumed."""
     budget: Budget = Budget()
     batch: tuple[str, ...] = ()
     """Places to look for the batch folder, absolute or relative to the database's folder."""
@@ -98,12 +105,32 @@ class Claim(Stored):
     device: str | None = None
 
 
-class Attempt(Stored):
-    """It is stored as a request, again with its reply, and again with its verdict."""
+class Asked(Stored):
+    """Something that a model may be asked for. It is stored before it is sent."""
 
     run: str
     number: int
     """From 1 within its run."""
+    messages: tuple[Message, ...] = ()
+    reply: Reply | None = None
+    created_at: str = Field(default_factory=now)
+
+    @property
+    def prompt(self) -> tuple[Message, ...]:
+        """The messages as they are sent."""
+        return self.messages
+
+    @property
+    def request_id(self) -> str:
+        """It ends in a hash of the prompt, so that a batch result never lands on another."""
+        text = "\0".join(message.content for message in self.prompt)
+        digest = hashlib.sha256(text.encode()).hexdigest()[:6]
+        return f"{self.run}-{type(self).__name__.lower()}{self.number}-{digest}"
+
+
+class Attempt(Asked):
+    """It is stored again with its reply, and again with its verdict."""
+
     round: int
     """0 for drafts and files. A model's rounds count from 1."""
     origin: Origin
@@ -111,10 +138,8 @@ class Attempt(Stored):
     strategy: str | None = None
     label: str | None = None
     """A file's path as it was given, or a draft's variant."""
-    messages: tuple[Message, ...] = ()
-    """Without the strategy line: the same for attempts of one round and parent."""
     strategy_line: str = ""
-    reply: Reply | None = None
+    """Kept out of `messages`, which are the same for the attempts of one round and parent."""
     code: str | None = None
     verdict: Verdict | None = None
     duplicate_of: int | None = None
@@ -129,15 +154,9 @@ class Attempt(Stored):
     review: str | None = None
     """A model's opinion. It decides nothing."""
     claim: Claim | None = None
-    created_at: str = Field(default_factory=now)
-
-    @property
-    def request_id(self) -> str:
-        return f"{self.run}-{self.number}"
 
     @property
     def prompt(self) -> tuple[Message, ...]:
-        """The messages as they are sent."""
         if not self.strategy_line:
             return self.messages
         *earlier, last = self.messages
@@ -154,22 +173,13 @@ class Attempt(Stored):
         return (self.verdict and self.verdict.speedup) or 0.0
 
 
-class Review(Stored):
+class Review(Asked):
     """A model's comparison of attempts. What it says of each is copied to that attempt."""
 
-    run: str
-    number: int
     round: int | None
     """The round that it is about, or None for the whole run."""
-    messages: tuple[Message, ...]
-    reply: Reply | None = None
     advice: str | None = None
-    """What it would try next."""
-    created_at: str = Field(default_factory=now)
-
-    @property
-    def request_id(self) -> str:
-        return f"{self.run}-review-{self.number}"
+    """What it would try next. None until the review has been read."""
 
 
 class Transcript(Stored):
@@ -180,17 +190,39 @@ class Transcript(Stored):
     reviews: tuple[Review, ...] = ()
 
     def attempt(self, number: int | None) -> Attempt | None:
-        return next((each for each in self.attempts if each.number == number), None)
+        at = bisect_left(self.attempts, number or 0, key=lambda each: each.number)
+        return next((each for each in self.attempts[at : at + 1] if each.number == number), None)
 
     @property
     def best(self) -> Attempt | None:
         return self.attempt(self.run.best)
 
     @property
+    def parts(self) -> tuple[Run | Asked, ...]:
+        return (self.run, *self.attempts, *self.reviews)
+
+    @property
     def last_round(self) -> int:
         return max((attempt.round for attempt in self.attempts), default=0)
 
+    @property
+    def spent(self) -> tuple[int, float]:
+        """Tokens and dollars, as far as they are known."""
+        usages = [each.reply.usage for each in self.attempts + self.reviews if each.reply]
+        tokens = sum((each.input_tokens or 0) + (each.output_tokens or 0) for each in usages)
+        return tokens, sum(each.cost_usd or 0 for each in usages)
+
+    def holding(self, part: Run | Asked) -> Self:
+        """With the part added, or in the place of its earlier self."""
+        if isinstance(part, Run):
+            return self.but(run=part)
+        name = "attempts" if isinstance(part, Attempt) else "reviews"
+        by_number = {each.number: each for each in getattr(self, name)} | {part.number: part}
+        return self.but(**{name: tuple(by_number.values())})
+
     def lineage(self, attempt: Attempt) -> list[Attempt]:
         """From the first ancestor to the attempt itself."""
-        parent = self.attempt(attempt.parent)
-        return [*self.lineage(parent), attempt] if parent else [attempt]
+        backwards = [attempt]
+        while parent := self.attempt(backwards[-1].parent):
+            backwards.append(parent)
+        return backwards[::-1]

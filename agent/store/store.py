@@ -10,7 +10,7 @@ from agent.errors import InputError
 from agent.store import rows
 from agent.store.connection import connect
 from agent.store.locks import RunLocks
-from agent.store.records import UNFINISHED, Attempt, Review, Run, Transcript
+from agent.store.records import UNFINISHED, Asked, Attempt, Review, Run, Transcript
 from agent.store.rows import Row
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Store:
             self._locks = self._locks or RunLocks(self.path)
             return self._locks.take(name)
 
-    def save(self, *records: Run | Attempt | Review) -> None:
+    def save(self, *records: Run | Asked) -> None:
         """Adds or updates them all, or none, and commits."""
         with self._mutex:
             db = self._db
@@ -51,6 +51,14 @@ class Store:
                 self._connection.execute("BEGIN IMMEDIATE")
                 for record in records:
                     _upsert(db, record)
+
+    def stop(self, run_ids: Sequence[str], reason: str) -> None:
+        """Marks those of the runs that are running as stopped."""
+        with self._mutex, self._connection:
+            self._connection.executemany(
+                "UPDATE runs SET state = 'stopped', reason = ? WHERE id = ? AND state = 'running'",
+                [(reason, run_id) for run_id in run_ids],
+            )
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         """Reads to the end at once, since an open cursor would hold up every writer."""
@@ -139,7 +147,7 @@ class Store:
         return Database(self._connection, execute_plugins=False)
 
 
-def _upsert(db: "Database", record: Run | Attempt | Review) -> None:
+def _upsert(db: "Database", record: Run | Asked) -> None:
     match record:
         case Run():
             db.table("problems").insert(rows.problem_row(record), ignore=True)

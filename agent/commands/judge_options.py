@@ -1,0 +1,121 @@
+"""Options that say how problems are loaded and candidates judged."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
+
+import click
+
+from agent.commands.options import option, together
+from agent.errors import InputError
+from agent.loop.job import DEFAULT_JOBS
+from sandbox import settings as choices
+from sandbox.devices import default_device
+from sandbox.settings import Settings
+
+Flags = Mapping[str, Any]
+
+
+class Number(click.FloatRange):
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+def _choice(literal: object) -> click.Choice[str]:
+    return click.Choice(get_args(literal))
+
+
+POSITIVE = Number(0, min_open=True)
+COUNT = click.IntRange(1)
+
+device_option = together(
+    option("--device", metavar="cpu|cuda[:N]", help="[default: cuda where there is a GPU]")
+)
+set_option = together(
+    option(
+        "--set",
+        "overrides",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Override a module-level constant of the problem.",
+    )
+)
+sandbox_options = together(
+    option(
+        "--allow-read",
+        multiple=True,
+        type=click.Path(exists=True, resolve_path=True),
+        help="Let candidates read this path too.",
+    ),
+    option("--no-isolation", is_flag=True, help="Run candidates unconfined."),
+    option("--jobs", type=COUNT, default=DEFAULT_JOBS, help="Model calls at once, two a problem."),
+)
+timing_options = together(
+    option(
+        "--baseline",
+        type=_choice(choices.Baseline),
+        help="The costliest one to measure.  [default: compile]",
+    ),
+    option(
+        "--timeout",
+        "timeout_s",
+        type=POSITIVE,
+        metavar="SECONDS",
+        help="For a candidate's run, build aside.  [default: 120]",
+    ),
+)
+judge_options = together(
+    device_option,
+    option("--backend", type=_choice(choices.Backend), help="[default: cuda on a GPU, else cpp]"),
+    option(
+        "--precision",
+        type=_choice(choices.Precision),
+        help="The arithmetic allowed inside.  [default: tf32]",
+    ),
+    option("--mode", type=_choice(choices.Mode), help="[default: train]"),
+    option(
+        "--protocol", type=_choice(choices.Protocol), help="Whose rules judge.  [default: fuseloop]"
+    ),
+    timing_options,
+    option("--any-shape", is_flag=True, help="Require a right answer at other sizes too."),
+    option("--max-kernels", type=COUNT, help="The most launches in a forward pass."),
+    option(
+        "--seed", type=click.IntRange(0, 2**31 - 1), help="For inputs and weights.  [default: 0]"
+    ),
+    option("--allow-no-kernel", is_flag=True, help="An answer that is all PyTorch may be best."),
+    set_option,
+    sandbox_options,
+)
+
+
+def settings_from(flags: Flags, base: Settings | None = None) -> Settings:
+    """The flags that were given, over `base` or else the defaults for this machine."""
+    given = {name: flags[name] for name in Settings.model_fields if flags.get(name) is not None}
+    if base is None:
+        device = given.get("device") or default_device()
+        given = {"backend": "cpp" if device == "cpu" else "cuda"} | given | {"device": device}
+    try:
+        settings = Settings.model_validate((base.model_dump() if base else {}) | given)
+    except ValueError as error:
+        raise InputError(f"--device {given['device']}: give cpu, cuda or cuda:N.") from error
+    if settings.on_gpu == (settings.backend == "cpp"):
+        suited = "cuda" if settings.backend != "cpp" else "cpu"
+        raise InputError(
+            f"The {settings.backend} backend runs on --device {suited}, not on {settings.device}."
+        )
+    return settings
+
+
+def overrides_from(pairs: Sequence[str]) -> dict[str, str]:
+    overrides = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"--set {pair}: give NAME=VALUE, such as batch_size=8.")
+        overrides[name.strip()] = value
+    return overrides

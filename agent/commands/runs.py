@@ -1,0 +1,56 @@
+"""`agent runs`."""
+
+from pathlib import Path
+
+import click
+
+from agent.commands.options import db_option, json_option, option
+from agent.display.json_lines import print_json
+from agent.display.runs import spent
+from agent.display.tables import print_out, table
+from agent.store.rows import Row
+from agent.store.store import Store
+from agent.text import figure
+
+TABLE_LIMIT = 50
+COLUMNS = ("run", "started (UTC)", "problem", "kind", "state", "model", "device")
+
+
+@click.command("runs")
+@option(
+    "--limit",
+    type=click.IntRange(1),
+    help=f"Only the latest so many.  [default: {TABLE_LIMIT}, or all with --json]",
+)
+@db_option
+@json_option
+def runs(limit: int | None, db: Path, as_json: bool) -> None:
+    """List the stored runs, oldest first."""
+    summaries, total = [], 0
+    if db.exists():
+        with Store(db) as store:
+            summaries = store.summaries(limit or (None if as_json else TABLE_LIMIT))
+            total = len(store.run_ids())
+    if as_json:
+        for summary in summaries:
+            print_json(summary)
+    elif summaries:
+        _print_table(summaries)
+    if len(summaries) < total:
+        click.echo(f"The latest {len(summaries)} of {total} runs. --limit shows more.", err=True)
+    elif not total:
+        click.echo(f"There are no runs in {db}. `agent solve` starts one.", err=True)
+
+
+def _print_table(summaries: list[Row]) -> None:
+    rows = [
+        (
+            row["run"],
+            row["created_at"][:16].replace("T", " "),
+            *(row[name] for name in (*COLUMNS[2:], "attempts")),
+            row["speedup"] and f"{figure(row['speedup'])}x",
+            spent(row["tokens"], row["cost_usd"]),
+        )
+        for row in summaries
+    ]
+    print_out(table((*COLUMNS, ">attempts", ">best", "spent"), rows))

@@ -1,0 +1,1 @@
+"""Drives runs: asks, judges, reviews and stores, with many of each at once."""
