@@ -11,7 +11,7 @@ from agent.answerers.refusal import Refusal
 _OPENAI_REASONER = re.compile(r"o[0-9]|gpt-[5-9]")
 _UNSUPPORTED = (
     r"unsupported|not support|unrecognized|unknown|unexpected|not (permitted|allowed)"
-    r"|only the default|deprecated|must be verified"
+    r"|only (the default|be set|1 is)|deprecated|must be verified"
 )
 
 
@@ -71,11 +71,16 @@ class Dialect:
 
     def after(self, refusal: Refusal) -> "Dialect | None":
         """Another form that may get past this refusal."""
+        # A chat template's complaint may come as a 500.
+        if refusal.mentions(r"system (role|messages?) .{0,10}not supported"):
+            return replace(self, system_role=False)
+        if refusal.is_passing or refusal.is_overflow:
+            return None
         if refusal.status == 404 or refusal.mentions(r"v1/responses|responses api"):
             wrong_model = refusal.mentions(r"model_not_found|model .*(not found|not exist)")
-            if not wrong_model and not self.responses_api and not refusal.is_passing:
+            if not wrong_model and not self.responses_api:
                 return replace(self, responses_api=True)
-        if refusal.is_overflow or not refusal.mentions(_UNSUPPORTED):
+        if not refusal.mentions(_UNSUPPORTED):
             return None
         if refusal.mentions(rf"\b{self.limit_name}\b"):
             other = "max_completion_tokens" if self.limit_name == "max_tokens" else "max_tokens"
@@ -86,7 +91,7 @@ class Dialect:
             return replace(self, stream_usage=False)
         if refusal.mentions(r"\bstream(ing)?\b"):
             return replace(self, stream=False)
-        if refusal.mentions(r"\bsystem\b"):
+        if refusal.mentions(r"'system'"):
             return replace(self, system_role=False)
         return None
 

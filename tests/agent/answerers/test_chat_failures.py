@@ -21,7 +21,7 @@ KEY = "made-up-key-0123456789"
     "failure",
     [
         Failure(429, "Rate limit reached"),
-        Failure(500),
+        Failure(500, "Unexpected end of stream"),
         Raw("<html><title>Bad Gateway</title></html>", 502),
         Raw({"error": {"code": 502, "message": "Provider returned error"}}),
         Raw({"choices": []}),
@@ -35,7 +35,8 @@ KEY = "made-up-key-0123456789"
 def test_a_passing_failure_is_asked_again_and_leaves_nothing_behind(failure):
     with ScriptedServer([failure, "whole"]) as server:
         assert ask(server).content == "whole"
-    assert len(server.bodies) == 2
+    first, second = server.bodies
+    assert first == second
 
 
 def test_retries_are_capped_and_the_client_adds_none():
