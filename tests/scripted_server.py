@@ -98,7 +98,9 @@ def batch_result(custom_id, step):
 
 
 class ScriptedServer:
-    def __init__(self, script):
+    def __init__(self, script, models=None):
+        """`models` is the step for `GET /models`, which is not found by default."""
+        self.models = models or Failure(404)
         self.received = []
         self.hanging = threading.Event()
         self.client_left = threading.Event()
@@ -136,6 +138,9 @@ class _Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._play(self.server.owner.models, {})
+
     def do_POST(self):
         owner = self.server.owner
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

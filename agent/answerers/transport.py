@@ -1,8 +1,8 @@
 """One HTTP exchange with a server. It is asynchronous so that it can be dropped at any moment."""
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from contextlib import aclosing, contextmanager
 
 import openai
 
@@ -18,7 +18,7 @@ async def exchange(
     endpoint: Endpoint, path: str, body: Mapping[str, object], completion: Completion
 ) -> None:
     """Fills `completion` as the reply comes in. Every failure is a `Refusal`."""
-    try:
+    with _as_refusals():
         async with _client(endpoint) as client:
             stream = await client.post(
                 path, body=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[object]
@@ -29,6 +29,23 @@ async def exchange(
                 await _read(stream.response.aiter_bytes(), completion)
             finally:
                 await stream.close()
+
+
+async def list_models(endpoint: Endpoint) -> list[str]:
+    """Only `agent doctor` asks this: a server need not offer it."""
+    with _as_refusals():
+        async with _client(endpoint) as client:
+            listing = _decode((await client.get("/models", cast_to=str)).encode())
+    models = listing.get("data") if isinstance(listing, dict) else None
+    if not isinstance(models, list):
+        return []
+    return [str(model.get("id")) for model in models if isinstance(model, dict)]
+
+
+@contextmanager
+def _as_refusals() -> Iterator[None]:
+    try:
+        yield
     except openai.APIStatusError as error:
         raise Refusal.from_body(error.body, error.status_code, error.response.headers) from None
     except openai.APIConnectionError as error:
@@ -37,6 +54,12 @@ async def exchange(
 
 
 def _client(endpoint: Endpoint) -> openai.AsyncOpenAI:
+    try:
+        # A cluster's proxy cannot reach this machine's own ports.
+        http_client = openai.DefaultAsyncHttpxClient(trust_env=not endpoint.is_loopback)
+    except (ImportError, OSError, ValueError) as error:
+        problem = f"the proxy or certificate settings cannot be used: {error}"
+        raise Refusal(problem, connected=False) from None
     return openai.AsyncOpenAI(
         base_url=endpoint.parts._replace(query="").geturl(),
         default_query=endpoint.query,
@@ -45,8 +68,7 @@ def _client(endpoint: Endpoint) -> openai.AsyncOpenAI:
         max_retries=0,
         # A model may think for a long time in silence. The caller's deadline bounds that.
         timeout=openai.Timeout(None, connect=CONNECT_S),
-        # A cluster's proxy cannot reach this machine's own ports.
-        http_client=openai.DefaultAsyncHttpxClient(trust_env=not endpoint.is_loopback),
+        http_client=http_client,
     )
 
 
