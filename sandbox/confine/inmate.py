@@ -96,6 +96,7 @@ def _confine(plan: Plan, scratch: str) -> None:
         landlock.enter([*plan.readable, *from_proc], [*writable, "/proc/self"])
     abi = landlock.version() if has_landlock else 0
     seccomp.install(
+        gpu=plan.gpu,
         own_pids=own_pids,
         own_ipc=in_namespaces,
         signals_guarded=own_pids or abi >= landlock.GUARDS_SIGNALS,

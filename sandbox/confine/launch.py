@@ -29,7 +29,7 @@ def draw_up(command: list[str] | str, policy: Policy | None, env: Mapping[str, s
     readable = visible.readable({**os.environ, **env}, policy.gpu)
     for path in policy.readable:
         readable += _to_read(Path(path).absolute())
-    return plan._replace(readable=readable, devices=visible.devices(policy.gpu))
+    return plan._replace(readable=readable, devices=visible.devices(policy.gpu), gpu=policy.gpu)
 
 
 def _to_read(path: Path) -> list[str]:

@@ -24,6 +24,7 @@ class Plan(NamedTuple):
     devices: list[str]
     limits: dict[str, int] | None
     """The fields of `Limits`; None for a trusted child."""
+    gpu: bool = False
     scratch: str | None = None
     """None for a fresh folder, which is removed afterwards."""
     timeout_s: float | None = None

@@ -21,9 +21,14 @@ _ANY_NEW_NAMESPACE = 0x7E020000
 _F_SETOWN, _F_SETOWN_EX, _FIOSETOWN, _SIOCSPGRP = 8, 15, 0x8901, 0x8902
 
 
-def install(*, own_pids: bool, own_ipc: bool, signals_guarded: bool, files_guarded: bool) -> None:
-    """Each argument says what is already seen to, and so need not be filtered."""
+def install(
+    *, gpu: bool, own_pids: bool, own_ipc: bool, signals_guarded: bool, files_guarded: bool
+) -> None:
+    """The arguments after `gpu` say what is already seen to, and so need not be filtered."""
     rules = _always()
+    if not gpu:
+        # The memory limit leaves out memfds, as the owner's. A GPU driver may need its own.
+        rules["memfd_create"] = _fail(errno.ENOSYS)
     if not own_pids:
         rules |= _no_tuning_of_others()
     if not own_ipc:
@@ -70,7 +75,8 @@ def _no_tuning_of_others() -> Rules:
     only_self = _when(0, [0], _allow(), _pretend())
     return {
         "sched_setaffinity sched_setattr sched_setparam sched_setscheduler": only_self,
-        "setpriority ioprio_set": _pretend(),
+        "setpriority": _when(0, [os.PRIO_PROCESS], _when(1, [0], _allow(), _pretend()), _pretend()),
+        "ioprio_set": _pretend(),
         "prlimit64": _when(0, [0, os.getpid()], _allow(), _fail(errno.EPERM)),
     }
 

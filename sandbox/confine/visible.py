@@ -21,7 +21,7 @@ _GPU = """
     /sys/bus /sys/class /sys/dev /sys/devices /sys/module
 """
 _DEVICES = "/dev/full /dev/null /dev/random /dev/urandom /dev/zero"
-_GPU_DEVICES = "/dev/nvidia* /dev/dxg"
+_GPU_DEVICES = "/dev/nvidia* /dev/nvidia-caps/* /dev/dxg"
 
 # A prefix is never shown whole: projects live in /usr/src, and some are their own venv.
 _IN_A_PREFIX = "bin sbin include lib lib32 lib64 libexec nvvm targets *-linux-gnu pyvenv.cfg"
@@ -44,7 +44,8 @@ def readable(env: Mapping[str, str], gpu: bool) -> list[str]:
 
 
 def devices(gpu: bool) -> list[str]:
-    return [str(path) for path in _matching(f"{_DEVICES} {_GPU_DEVICES}" if gpu else _DEVICES)]
+    paths = _matching(f"{_DEVICES} {_GPU_DEVICES}" if gpu else _DEVICES)
+    return [str(path) for path in paths if path.is_char_device()]
 
 
 @lru_cache(maxsize=16)

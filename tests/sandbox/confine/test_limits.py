@@ -37,6 +37,10 @@ def test_address_space_and_the_owners_memfds_are_not_counted(box):
     os.close(memfd)
 
 
+def test_it_cannot_keep_memory_in_memfds_of_its_own(confined):
+    confined.check("assert refused(os.memfd_create, 'uncounted')")
+
+
 @pytest.mark.parametrize(
     "start",
     [

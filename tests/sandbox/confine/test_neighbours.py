@@ -109,6 +109,10 @@ def test_another_process_cannot_be_signalled_traced_or_slowed(confined, bystande
     assert bystander.poll() is None
 
 
+def test_it_can_give_way_to_others_as_a_build_does(confined):
+    confined.check("os.nice(40); assert os.getpriority(os.PRIO_PROCESS, 0) == 19")
+
+
 def test_it_cannot_signal_its_warden(confined):
     # Inside a PID namespace the warden has no number.
     confined.check("assert os.getppid() == 0 or refused(os.kill, os.getppid(), 0)")

@@ -43,6 +43,9 @@ def ordinary_user():
     os.setgroups([])
     os.setgid(NOBODY)
     os.setuid(NOBODY)
+    os.environ.update(USER="nobody", LOGNAME="nobody", HOME="/nonexistent", TMPDIR="/tmp")
+    for path in needed:
+        os.chdir(path)  # fails if the folder itself is closed
 
 
 def masked_proc():
