@@ -46,6 +46,8 @@ class Node(Record):
     arguments: dict[str, Argument]
     """By the names in the operation's schema, in its order, with defaults filled in."""
     results: tuple[Value, ...]
+    packed: bool = False
+    """The results come in a tuple or list, even if there is only one."""
     effect: bool = False
     """It changes a weight or an input, or draws random numbers, so it runs even if unused."""
 

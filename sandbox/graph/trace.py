@@ -176,16 +176,16 @@ class _Recorder(TorchDispatchMode):
             returned = _one_step(func, args)
         else:
             returned = func(*args, **(kwargs or {}))
-        results = [leaf for leaf in tree_leaves(returned) if isinstance(leaf, Tensor)]
+        makes_tensors = any(isinstance(leaf, Tensor) for leaf in tree_leaves(returned))
         if op == "lift_fresh":
-            self._add("constant", "default", {"data": self._data(args[0])}, results)
-        elif func.namespace != "aten" and results:
+            self._add("constant", "default", {"data": self._data(args[0])}, returned)
+        elif func.namespace != "aten" and makes_tensors:
             raise Untraceable(f"it calls {func}, which is not one of PyTorch's own operations")
-        elif results or func._schema.is_mutable:
-            self._call(func, _by_name(func, args, kwargs or {}), results)
+        elif makes_tensors or func._schema.is_mutable:
+            self._call(func, _by_name(func, args, kwargs or {}), returned)
         return returned
 
-    def _call(self, func: Any, given: dict[str, Any], results: list[Tensor]) -> None:
+    def _call(self, func: Any, given: dict[str, Any], returned: object) -> None:
         op, overload = func.overloadpacket.__name__, func._overloadname
         rates = DROPOUT_RATES & given.keys()
         arguments = {k: 0.0 if k in rates else self.argument(v) for k, v in given.items()}
@@ -198,7 +198,7 @@ class _Recorder(TorchDispatchMode):
             else:
                 op = op.removesuffix("_")
         self.read |= {_storage(t) for t in tree_leaves(given) if isinstance(t, Tensor)}
-        self._add(op, overload, arguments, results, effect)
+        self._add(op, overload, arguments, returned, effect)
 
     def _overwrite(self, func: Any, given: dict[str, Any]) -> bool:
         """Forgets the target's other views. True if it is a weight or an input, and must change."""
@@ -230,15 +230,23 @@ class _Recorder(TorchDispatchMode):
         op: str,
         overload: str,
         arguments: dict[str, Argument],
-        results: list[Tensor],
+        returned: object,
         effect: bool = False,
     ) -> None:
         if len(self.nodes) == MAX_NODES:
             raise Untraceable(f"it makes more than {MAX_NODES} calls")
         stem = f"{op.strip('_')}_{len(self.nodes) + 1}"
+        results = [leaf for leaf in tree_leaves(returned) if isinstance(leaf, Tensor)]
         values = tuple(self._bind(f"{stem}_{n}" if n else stem, t) for n, t in enumerate(results))
         self.nodes.append(
-            Node(op=op, overload=overload, arguments=arguments, results=values, effect=effect)
+            Node(
+                op=op,
+                overload=overload,
+                arguments=arguments,
+                results=values,
+                packed=not isinstance(returned, Tensor),
+                effect=effect,
+            )
         )
 
     def _bind(self, name: str, tensor: Tensor) -> Value:
