@@ -22,6 +22,7 @@ COMMANDS = {
     "show": "Show a run, or one attempt of it.",
     "replay": "Play a transcript, judging its replies afresh.",
     "analyze": "Compare a run's attempts, or files, and say why they differ.",
+    "export": "Write verified kernels as a dataset, or runs as transcripts.",
     "doctor": "Say what works on this machine, and how to mend what does not.",
 }
 

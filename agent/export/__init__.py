@@ -1,0 +1,1 @@
+"""Stored attempts as datasets, transcripts and benchmark folders."""
