@@ -6,12 +6,15 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
 from sandbox.build.cache import Cache, size_cap
 from sandbox.build.diagnostics import diagnose
+from sandbox.build.fast.build import build_fast
+from sandbox.build.fast.declined import Declined
+from sandbox.build.fast.kit import INGREDIENTS, Kit
 from sandbox.build.records import BuildRequest, BuildResult, CompilerError, Outcome
 from sandbox.build.slots import capacity, slot
 from sandbox.build.stock import build_stock
@@ -22,6 +25,7 @@ from sandbox.errors import MachineError
 from sandbox.settings import Backend
 
 MAX_REQUEST_CHARS = 4 * 2**20
+_NATIVE = re.compile(r"(^|-arch[= ]|-architecture[= ])native\b")
 
 
 class Builder:
@@ -39,7 +43,10 @@ class Builder:
     @property
     def readable(self) -> tuple[str, ...]:
         """What a runner must be able to read to load a library."""
-        return ()
+        kits = self._root / "kits"
+        with self._disk_errors():
+            kits.mkdir(parents=True, exist_ok=True)
+        return (str(kits),)
 
     def prepare(self, backend: Backend) -> None:
         """Does the one-off work, or raises `MachineError` with the remedy."""
@@ -47,7 +54,10 @@ class Builder:
             find_cc()
             find_python_include()
             return
-        _ = self._host, backend == "cuda" and self._cuda
+        cuda = self._cuda if backend == "cuda" else None
+        # If there can be no fast build, every result says why.
+        with self._disk_errors(), suppress(Declined):
+            self._kit.prepare(cuda is not None)
 
     def build(self, request: BuildRequest, source: str, *, stock: bool = False) -> BuildResult:
         """`source` is the candidate's Python, in which errors are placed."""
@@ -72,10 +82,20 @@ class Builder:
         if reason := self._refusal(request):
             errors = (CompilerError(message=reason),)
             return Outcome(method="stock" if stock else "fast", errors=errors)
-        built = self._stock(request)
+        built = self._stock(request) if stock else self._fast_or_stock(request)
         if built.outcome.repeatable:
             self._cache.put(key, built.outcome, built.library)
         return built.outcome
+
+    def _fast_or_stock(self, request: BuildRequest) -> Built:
+        try:
+            self._kit.prepare(request.uses_cuda)
+            with self._workshop(request.uses_cuda) as shop:
+                return build_fast(request, self._kit, shop)
+        except Declined as declined:
+            reason = str(declined)
+        built = self._stock(request)
+        return Built(built.outcome.model_copy(update={"fallback": reason}), built.library)
 
     def _stock(self, request: BuildRequest) -> Built:
         with self._workshop(request.uses_cuda) as shop:
@@ -94,11 +114,13 @@ class Builder:
 
     def _for_this_device(self, request: BuildRequest) -> BuildRequest:
         """The compiler sees no GPU, so it is told what PyTorch would have found."""
-        if not request.uses_cuda:
+        if not request.uses_cuda or self._arch is None:
             return request.model_copy(update={"arch_list": None})
-        if request.arch_list in (None, "native") and self._arch is not None:
-            return request.model_copy(update={"arch_list": f"{self._arch}+PTX"})
-        return request
+        native = f"sm_{self._arch.replace('.', '')}"
+        flags = tuple(_NATIVE.sub(rf"\g<1>{native}", flag) for flag in request.extra_cuda_cflags)
+        chosen = request.arch_list not in (None, "native")
+        arch_list = request.arch_list if chosen else f"{self._arch}+PTX"
+        return request.model_copy(update={"arch_list": arch_list, "extra_cuda_cflags": flags})
 
     def _key(self, request: BuildRequest, stock: bool) -> str:
         # Headers from elsewhere can change while the request stays the same.
@@ -136,6 +158,12 @@ class Builder:
     @cached_property
     def _cuda(self) -> Cuda:
         return find_cuda()
+
+    @cached_property
+    def _kit(self) -> Kit:
+        texts = [path.read_bytes() for path in (self._host.torch / "version.py", *INGREDIENTS)]
+        folder = self._root / "kits" / _digest((self._host, sys.version, texts))
+        return Kit(folder, self._host, self._workshop)
 
     @cached_property
     def _identity(self) -> str:

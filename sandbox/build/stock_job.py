@@ -19,7 +19,7 @@ def main() -> int:
     def keep(name: str, folder: str, is_python_module: bool) -> None:
         Path(folder, f"{name}.so").replace("library.so")
 
-    cpp_extension._import_module_from_library = keep  # type: ignore[assignment]
+    cpp_extension._import_module_from_library = keep
     try:
         cpp_extension.load_inline(**arguments, build_directory=str(Path.cwd()), verbose=True)
     except Exception as error:

@@ -17,6 +17,7 @@ from sandbox.errors import MachineError
 class Compiler:
     path: Path
     version: str
+    is_gcc: bool = False
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,8 @@ def _compiler(variable: str, names: tuple[str, ...], failure: str) -> Compiler:
     chosen = os.environ.get(variable)
     for name in (chosen,) if chosen else names:
         if (path := shutil.which(name)) and (version := _output(Path(path), "--version")):
-            return Compiler(Path(path).absolute(), version.splitlines()[0])
+            is_gcc = "Free Software Foundation" in version
+            return Compiler(Path(path).absolute(), version.splitlines()[0], is_gcc)
     raise MachineError(f"{failure} ({variable} is {chosen!r})" if chosen else failure)
 
 
