@@ -32,6 +32,7 @@ def _choice(literal: object) -> click.Choice[str]:
 
 POSITIVE = Number(0, min_open=True)
 COUNT = click.IntRange(1)
+HOME_OF = {"cuda": "cuda", "triton": "cuda", "cpp": "cpu"}
 
 device_option = together(
     option("--device", metavar="cpu|cuda[:N]", help="[default: cuda where there is a GPU]")
@@ -97,16 +98,15 @@ def settings_from(flags: Flags, base: Settings | None = None) -> Settings:
     """The flags that were given, over `base` or else the defaults for this machine."""
     given = {name: flags[name] for name in Settings.model_fields if flags.get(name) is not None}
     if base is None:
-        device = given.get("device") or default_device()
+        device = given.get("device") or HOME_OF.get(given.get("backend", "")) or default_device()
         given = {"backend": "cpp" if device == "cpu" else "cuda"} | given | {"device": device}
     try:
         settings = Settings.model_validate((base.model_dump() if base else {}) | given)
     except ValueError as error:
         raise InputError(f"--device {given['device']}: give cpu, cuda or cuda:N.") from error
-    if settings.on_gpu == (settings.backend == "cpp"):
-        suited = "cuda" if settings.backend != "cpp" else "cpu"
+    if not settings.device.startswith(home := HOME_OF[settings.backend]):
         raise InputError(
-            f"The {settings.backend} backend runs on --device {suited}, not on {settings.device}."
+            f"The {settings.backend} backend runs on --device {home}, not on {settings.device}."
         )
     return settings
 

@@ -15,6 +15,8 @@ from agent.errors import InputError
 from agent.loop.batches import places
 from agent.store.records import Budget, Run
 
+REPLY_TIMEOUT_S = 1800
+
 
 def _json_object(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
     if text is None:
@@ -42,6 +44,13 @@ model_options = together(
     option("--max-reply-tokens", type=COUNT),
     option("--reasoning-effort", metavar="LEVEL"),
     option("--extra-body", metavar="JSON", callback=_json_object, help="Added to each request."),
+    option(
+        "--reply-timeout",
+        type=POSITIVE,
+        default=REPLY_TIMEOUT_S,
+        metavar="SECONDS",
+        help="For one request, with its retries.",
+    ),
     option("--input-price", type=Number(0), help="Dollars a million tokens."),
     option("--output-price", type=Number(0), help="Dollars a million tokens."),
 )

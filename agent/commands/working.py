@@ -11,6 +11,7 @@ from pathlib import Path
 from agent.answerers.chat import ChatAnswerer
 from agent.answerers.exchange import Answerer
 from agent.commands.judge_options import Flags
+from agent.commands.model_options import REPLY_TIMEOUT_S
 from agent.display.progress import Display
 from agent.errors import Exit
 from agent.loop.batches import Batches, collect
@@ -84,7 +85,9 @@ def open_job(
         display = stack.enter_context(Display(len(runs)))
         batches = Batches(store.path)
         chat = ChatAnswerer(
-            private_url=flags.get("base_url"), on_wait=lambda _, why: display.note(None, why)
+            deadline_s=flags.get("reply_timeout", REPLY_TIMEOUT_S),
+            private_url=flags.get("base_url"),
+            on_wait=lambda _, why: display.note(None, why),
         )
 
         def answerer_for(run: Run) -> Answerer:

@@ -2,6 +2,7 @@
 
 from agent.loop.asking import add_round
 from agent.loop.budget import over_budget
+from agent.loop.drafting import add_drafts
 from agent.loop.judging import settle
 from agent.loop.reviewing import review_last_round
 from agent.loop.winner import crown, vouch
@@ -18,6 +19,10 @@ def advance(work: Work) -> Ending:
     # Before any token is spent. Between batches, a machine with no device can write the next.
     if work.run.brief is None or not work.run.batch:
         work.prepare()
+    if why_no_draft := add_drafts(work):
+        if work.run.author is None and not work.transcript.attempts:
+            return Ending("finished", why_no_draft)
+        work.note(why_no_draft)
 
     ending = search(work)
     if ending.state != "waiting":
