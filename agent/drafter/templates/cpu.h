@@ -9,11 +9,11 @@
 // Within 3e-7, and free of calls and branches, so that a loop around it vectorises.
 INLINE float fast_exp(float x) {
   const float limited = x < -86.5f ? -86.5f : x > 89.0f ? 89.0f : x;
-  const float rounder = limited * 1.44269504f + 12582912.0f;  // its low bits hold the power of 2
+  const float rounder = fmaf(limited, 1.44269504f, 12582912.0f);  // its low bits hold the power of 2
   const float power = rounder - 12582912.0f;
-  const float r = limited - power * 0.693359375f + power * 2.12194440e-4f;
-  const float tail = 1 / 3.0f + r * (1 / 12.0f + r * (1 / 60.0f + r * (1 / 360.0f)));
-  const float twice = 2.0f + r * (2.0f + r * (1.0f + r * tail));
+  const float r = fmaf(power, 2.12194440e-4f, fmaf(power, -0.693359375f, limited));
+  const float tail = fmaf(r, fmaf(r, fmaf(r, 1 / 360.0f, 1 / 60.0f), 1 / 12.0f), 1 / 3.0f);
+  const float twice = fmaf(r, fmaf(r, fmaf(r, tail, 1.0f), 2.0f), 2.0f);
   const unsigned bits = (__builtin_bit_cast(unsigned, rounder) + 126) << 23;
   return x < -86.5f ? 0.0f : twice * __builtin_bit_cast(float, bits);
 }
