@@ -46,7 +46,7 @@ class Completion:
         else:
             self._add_totals(event)
             for choice in _items(event, "choices"):
-                if not _at(choice, "index"):
+                if _at(choice, "index") in (None, 0, "0"):
                     self._add_choice(choice)
 
     def reply(self, price: Price | None, seconds: float | None = None) -> Reply:
