@@ -28,7 +28,8 @@ def closing_notes(transcript: Transcript, kernel: Path | None) -> Iterator[str]:
     """The best kernel's path, and what its user should know first."""
     run, best = transcript.run, transcript.best
     if kernel:
-        yield f"Best kernel for {run.problem.name}: {kernel}"
+        so_far = "" if run.state == "finished" else ", so far"
+        yield f"Best kernel for {run.problem.name}{so_far}: {kernel}"
     for flaw in run.brief.flaws if run.brief and best else ():
         yield f"  Its speedup means little: {flaw.text}"
     for each in (best.variations if best else None) or ():

@@ -1,10 +1,11 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from agent.cli import COMMANDS
+from agent.cli import COMMANDS, cli
 from tests.agent.scripted_agent import ROOT
 from tests.agent.scripted_judges import kernel
 
@@ -72,3 +73,12 @@ def test_reading_imports_nothing_heavy(agent, folder, command):
     imported = {line.split()[-1] for line in log.splitlines()}
     assert "click" in imported
     assert not imported & {"torch", "openai", "numpy", "sqlite_utils", "jinja2"}
+
+
+@pytest.mark.parametrize(
+    "name", ["solve", "resume", "eval", "inspect", "runs", "show", "replay", "analyze"]
+)
+def test_the_docs_name_every_option(name):
+    documented = set(re.findall(r"--[a-z-]+", (ROOT / "docs/commands.md").read_text()))
+    options = {flag for each in cli.get_command(None, name).params for flag in each.opts}
+    assert {flag for flag in options if flag.startswith("--")} <= documented
