@@ -7,6 +7,15 @@ from pathlib import Path
 from sandbox import driver
 from sandbox.errors import MachineError
 
+# Importing torch's build tools asks whether there is a GPU. Under these variables the answer is no,
+# and neither CUDA nor NVML is started: a forked child could use neither.
+BLIND = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1", "CUDA_VISIBLE_DEVICES": ""}
+
+
+def seeing(visible: str) -> dict[str, str]:
+    """Undoes `BLIND` in a child, for one device."""
+    return {"PYTORCH_NVML_BASED_CUDA_CHECK": "0", "CUDA_VISIBLE_DEVICES": visible}
+
 
 def torch_has_cuda() -> bool:
     spec = importlib.util.find_spec("torch")

@@ -8,10 +8,6 @@ class DriverError(RuntimeError):
     pass
 
 
-class IpcHandle(ctypes.Structure):
-    _fields_ = [("data", ctypes.c_ubyte * 64)]
-
-
 @functools.cache
 def _library() -> ctypes.PyDLL:
     # PyDLL keeps the interpreter's lock, so no Python thread runs in the middle of a timing.

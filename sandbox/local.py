@@ -15,7 +15,7 @@ from sandbox.confine.child import Child
 from sandbox.confine.detect import detect
 from sandbox.confine.nursery import Nursery
 from sandbox.confine.policy import Policy
-from sandbox.devices import visible_id
+from sandbox.devices import BLIND, seeing, visible_id
 from sandbox.errors import MachineError, ProblemError
 from sandbox.link import requests
 from sandbox.link.channel import Channel
@@ -29,10 +29,7 @@ R = TypeVar("R", bound=Record)
 MAX_CODE_BYTES = 1 << 20
 _MOST_JUDGES = 16
 """Each holds a CUDA context and its truths. Beyond this, the longest idle are let go."""
-# torch.compile's modules, which the profiler and every dispatch mode would import on first use.
-_PRELOAD = ("torch", "torch._dynamo", "sandbox.runner.serve", "sandbox.judge.serve")
-# Asking whether there is a GPU must not start CUDA, which no fork survives.
-_NURSERY_ENV = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+_PRELOAD = ("sandbox.runner.serve", "sandbox.judge.serve")
 
 
 def cache_folder() -> Path:
@@ -128,7 +125,7 @@ class LocalJudges:
     def _appoint(self, problem: Problem, settings: Settings) -> "_Judge":
         if settings.backend != "cpp" and not settings.on_gpu:
             raise MachineError(f"The {settings.backend} backend needs a GPU. Use --backend cpp.")
-        self._nursery = self._nursery or Nursery(_PRELOAD, _NURSERY_ENV)
+        self._nursery = self._nursery or Nursery(_PRELOAD, BLIND)
         appointment = requests.Appointment(
             problem=problem,
             settings=settings,
@@ -167,13 +164,14 @@ class _Judge:
     def ask(self, request: Record, kind: type[R]) -> R:
         self.brief()
         assert self._process
+        kinds: list[type[Record]] = [kind, requests.Trouble]
         ours, theirs = socket.socketpair()
         try:
             with Channel(ours) as channel:
                 with self._lock, theirs:
                     self._process[1].send(requests.Connect(), [theirs.fileno()])
                 channel.send(request)
-                return _unless_trouble(channel.receive([kind, requests.Trouble]), kind)
+                return _unless_trouble(channel.receive(kinds), kind)
         except (EOFError, OSError):
             raise MachineError(f"The judge stopped: {self._last_words()}") from None
 
@@ -201,7 +199,7 @@ class _Judge:
         ours, theirs = socket.socketpair()
         nursery_fd = self._nursery.share()
         try:
-            fds, env = [theirs.fileno(), nursery_fd], {"CUDA_VISIBLE_DEVICES": self._device_id}
+            fds, env = [theirs.fileno(), nursery_fd], seeing(self._device_id)
             child = self._nursery.spawn("sandbox.judge.serve:serve", None, fds, env)
         finally:
             theirs.close()

@@ -1,6 +1,12 @@
+import functools
 import os
 
 import pytest
+
+from sandbox.devices import default_device
+from sandbox.local import LocalJudges
+
+KEPT = ("AGENT_CACHE", "AGENT_LOCKS", "AGENT_ISOLATION")
 
 
 def pytest_addoption(parser):
@@ -15,16 +21,32 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
 
 
+@functools.cache
 def has_gpu():
-    import torch
+    return default_device() == "cuda"
 
-    return torch.cuda.is_available()
+
+@pytest.fixture(scope="session", autouse=True)
+def own_folders(tmp_path_factory):
+    """Workers share a build cache. They do not wait on each other's timings, unless told to."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ.setdefault("AGENT_CACHE", str(shared / "cache"))
+    os.environ.setdefault("AGENT_LOCKS", str(shared if has_gpu() else base))
+    # With the cores shared among workers, OpenMP's threads would spend their time spinning.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def judges(own_folders):
+    with LocalJudges() as local:
+        yield local
 
 
 @pytest.fixture(autouse=True)
 def no_user_settings(monkeypatch):
     """No test sees the user's key or options, or can reach a real model service."""
     for name in list(os.environ):
-        if name.startswith(("AGENT_", "OPENAI_")) and name != "AGENT_CACHE":
+        if name.startswith(("AGENT_", "OPENAI_")) and name not in KEPT:
             monkeypatch.delenv(name)
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")

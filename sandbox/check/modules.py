@@ -74,13 +74,13 @@ def seed_everything(seed: int) -> None:
 
 def switch_off_dropout() -> None:
     """For this whole process. `construct` sees to the modules that hold a rate."""
-    attention = F.scaled_dot_product_attention
+    attention: Any = F.scaled_dot_product_attention
 
     def keep_all(input: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
         return input
 
     @functools.wraps(attention)
-    def attend_to_all(*args: Any, **kwargs: Any) -> torch.Tensor:
+    def attend_to_all(*args: Any, **kwargs: Any) -> Any:
         if len(args) > 4:
             return attention(*args[:4], 0.0, *args[5:], **kwargs)
         return attention(*args, **{**kwargs, "dropout_p": 0.0})

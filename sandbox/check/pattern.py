@@ -18,9 +18,12 @@ def describe_mismatch(got: torch.Tensor, truth: torch.Tensor, scale: Scale, limi
     mine, right = (_pick(tensor, sample) for tensor in (got, truth))
     worst = int((mine - right).abs().nan_to_num(torch.inf).argmax())
     index = [int(i) for i in np.unravel_index(int(sample[worst]), truth.shape)]
+    values = f"has {mine[worst].item():.7g}, and the reference {right[worst].item():.7g}."
+    if total == 1:
+        return f"It {values}"
     sentences = [
-        f"{count:,} of {total:,} elements ({count / total:.2%}) are wrong.",
-        f"At {index} it has {mine[worst].item():.7g}, and the reference {right[worst].item():.7g}.",
+        f"{count:,} of {total:,} elements {'is' if count == 1 else 'are'} wrong.",
+        f"At {index} it {values}",
         _values(mine, right),
         _places(wrong, count, int(sample[0])),
     ]
@@ -66,13 +69,15 @@ def _places(wrong: torch.Tensor, count: int, first: int) -> str:
         return ""
     if first > wrong.numel() // 2 and count >= 0.9 * (wrong.numel() - first):
         return f"Only the tail is wrong, from flat index {first:,} on."
+    if count == 1:
+        return ""
     if _only_border(wrong):
         return "Only the border of the spatial dimensions is wrong."
     limits = []
     for dim, size in enumerate(wrong.shape):
         others = [other for other in range(wrong.dim()) if other != dim]
         hit = (wrong.any(others) if others else wrong).nonzero()[:_SAMPLE, 0].tolist()
-        if len(hit) < min(size, _SAMPLE) and (indices := _indices(hit)):
+        if len(hit) <= min(0.75 * size, _SAMPLE - 1) and (indices := _indices(hit)):
             limits.append(f"dimension {dim} (size {size}) at {indices}")
     return f"They lie only in {'; '.join(limits)}." if limits else "They are spread throughout."
 
@@ -81,7 +86,8 @@ def _only_border(wrong: torch.Tensor) -> bool:
     spatial = wrong.shape[2:]
     if not spatial or min(spatial) < 5 or wrong.any((0, 1)).count_nonzero() < 2:
         return False
-    return not wrong[(..., *(slice(1, -1) for _ in spatial))].any()
+    inside = (slice(None), slice(None), *(slice(1, -1) for _ in spatial))
+    return not wrong[inside].any()
 
 
 def _indices(hit: list[int]) -> str:

@@ -1,5 +1,6 @@
 """Weights as training might have left them, and how they find their place in a candidate."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -50,7 +51,7 @@ def _changed(tensor: torch.Tensor, keep_signs: bool, generator: torch.Generator)
 
     if not tensor.any():
         fan_in = tensor[0].numel() if tensor.dim() > 1 else 1
-        return uniform(0 if keep_signs else -0.5, 0.5) / fan_in**0.5
+        return uniform(0 if keep_signs else -0.5, 0.5) / math.sqrt(fan_in)
     scaled = tensor * uniform(0.5, 1.5)
     if keep_signs:
         return scaled

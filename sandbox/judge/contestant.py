@@ -16,6 +16,7 @@ from sandbox.check.draws import Draw
 from sandbox.check.weights import Entry, Weights, pair
 from sandbox.confine.nursery import Nursery
 from sandbox.confine.policy import Policy
+from sandbox.devices import seeing
 from sandbox.judge.reference import Reference
 from sandbox.judge.refusal import Refusal, refusal_for_exit, refusal_for_failure
 from sandbox.link.channel import Channel
@@ -72,7 +73,7 @@ class Contestant:
         ours, theirs = socket.socketpair()
         with theirs:
             policy = None if code is None else venue.policy
-            env = {"CUDA_VISIBLE_DEVICES": os.environ["CUDA_VISIBLE_DEVICES"]}
+            env = seeing(os.environ["CUDA_VISIBLE_DEVICES"])
             entry = "sandbox.runner.serve:serve"
             self._child = venue.nursery.spawn(entry, policy, [theirs.fileno()], env)
         self._channel = Channel(ours)
@@ -88,7 +89,7 @@ class Contestant:
         self._child.close()
         self._channel.close()
         for box in self._all_boxes:
-            box.free()
+            box.close()
 
     def load(self) -> None:
         order = orders.Load(
@@ -153,11 +154,11 @@ class Contestant:
         return [self._boxes["out"].view(slot) for slot in lay_out(like, strided=False)]
 
     def reserve(self, box: Box, nbytes: int) -> None:
-        if box not in self._boxes or self._boxes[box].address.nbytes < nbytes:
+        if box not in self._boxes or self._boxes[box].nbytes < nbytes:
             mailbox = Mailbox.create(nbytes + ALIGNMENT, self._reference.device.torch)
             self._boxes[box] = mailbox
             self._all_boxes.append(mailbox)
-            self._ask(orders.Mount(box=box, address=mailbox.address), orders.Done, mailbox.fds)
+            self._ask(orders.Mount(box=box, nbytes=mailbox.nbytes), orders.Done, [mailbox.fd])
 
     def rest(self) -> None:
         self._ask(orders.Rest(), orders.Done)
@@ -202,14 +203,14 @@ class Contestant:
         return self._exchange(orders.Done(), kind) if isinstance(reply, orders.Compiling) else reply
 
     def _exchange(self, message: Record, kind: type[Record], fds: Sequence[int] = ()) -> Record:
-        extra = orders.Compiling if self.code is None else BuildRequest
+        kinds = [kind, orders.Failed, orders.Compiling if self.code is None else BuildRequest]
         started = time.perf_counter()
         try:
             if self.seconds_left <= 0:
                 raise TimeoutError
             self._child.resume()
             self._channel.send(message, fds, self.seconds_left)
-            reply = self._channel.receive([kind, orders.Failed, extra], self.seconds_left)
+            reply = self._channel.receive(kinds, self.seconds_left)
         except TimeoutError:
             self._child.kill()
             summary = f"It was still running after {self._budget_s:g} s."

@@ -69,7 +69,7 @@ def _tensors(tree: object) -> list[torch.Tensor]:
 
 
 def _aliased(one: torch.Tensor, other: torch.Tensor) -> bool:
-    return bool(torch._C._is_alias_of(one, other))
+    return bool(torch._C._is_alias_of(one, other))  # type: ignore[attr-defined]
 
 
 def _shapes(tensors: list[torch.Tensor]) -> Shapes:

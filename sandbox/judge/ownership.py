@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from sandbox.check.draws import Draw
 from sandbox.judge.contestant import Contestant
+from sandbox.judge.refusal import Refusal
 from sandbox.runner.orders import Returned
-from sandbox.verdict import KernelTime
+from sandbox.verdict import KernelTime, Status
 
 _LIBRARIES = ("at::", "at_cuda_detail::", "cudnn::", "cublas", "c10::")
 _MOST_KERNELS = 200
@@ -50,5 +51,12 @@ def did_own_work(
     """A launch is not enough: what it wrote must reach the output, for one draw at least."""
     if not any(kernel.own for kernel in kernels):
         return False
-    runner.call(instance, replace(draws[0], seed=draws[0].seed + 100), "witness")
-    return any(runner.call(instance, d, "witness").returned.own_work is not False for d in draws)
+    _witness(runner, instance, replace(draws[0], seed=draws[0].seed + 100))
+    return any(_witness(runner, instance, draw) for draw in draws)
+
+
+def _witness(runner: Contestant, instance: str, draw: Draw) -> bool:
+    returned = runner.call(instance, draw, "witness").returned
+    if returned.overrun:
+        raise Refusal(Status.RUNTIME_ERROR, f"It writes out of bounds, {returned.overrun}.")
+    return returned.own_work is not False

@@ -3,7 +3,6 @@
 It does not come from torch's allocator, whose IPC handles expose the whole segment around a tensor.
 """
 
-import ctypes
 import fcntl
 import mmap
 import os
@@ -13,21 +12,13 @@ from typing import Self
 
 import torch
 
-from sandbox import driver
+from sandbox.link import device_memory
 from sandbox.link.values import Spec, dtype_name
-from sandbox.record import Record
 
 ALIGNMENT = 512
 """As torch's CUDA allocator aligns a tensor."""
 _GRANULE = 2 << 20
-"""The driver packs smaller allocations together, and would share their neighbours."""
-
-
-class Address(Record):
-    """On the CPU, a file descriptor goes with it."""
-
-    nbytes: int
-    ipc_handle: str | None = None
+"""The driver maps memory in whole pages of this size."""
 
 
 class Slot(Spec):
@@ -58,11 +49,10 @@ def extent(slots: Sequence[Slot]) -> int:
 
 
 class Mailbox:
-    def __init__(self, address: Address, fd: int | None, pointer: int = 0) -> None:
-        self.address = address
-        self.fds = () if fd is None else (fd,)
-        self._pointer = pointer
-        self._map = None if fd is None else mmap.mmap(fd, address.nbytes)
+    def __init__(self, fd: int, nbytes: int, device: torch.device) -> None:
+        self.fd, self.nbytes, self._device = fd, nbytes, device
+        self._map = mmap.mmap(fd, nbytes) if device.type == "cpu" else None
+        self._pointer = 0 if self._map else device_memory.attach(fd, nbytes)
 
     @classmethod
     def create(cls, nbytes: int, device: torch.device) -> Self:
@@ -72,52 +62,31 @@ class Mailbox:
             os.ftruncate(fd, nbytes)
             # A runner that shrank the file would crash the judge on its next read.
             fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
-            return cls(Address(nbytes=nbytes), fd)
-        torch.cuda.synchronize()  # binds this thread to the context
-        if torch.cuda.mem_get_info()[0] < 2 * nbytes:
-            torch.cuda.empty_cache()
-        pointer, handle = ctypes.c_uint64(), driver.IpcHandle()
-        driver.call("cuMemAlloc_v2", ctypes.byref(pointer), ctypes.c_size_t(nbytes))
-        # It may be memory that held an expected output a moment ago.
-        driver.call("cuMemsetD8_v2", pointer, 0, ctypes.c_size_t(nbytes))
-        driver.call("cuIpcGetMemHandle", ctypes.byref(handle), pointer)
+            return cls(fd, nbytes, device)
+        box = cls(device_memory.allocate(nbytes), nbytes, device)
+        box._bytes(0, nbytes).zero_()  # it may have held an expected output a moment ago
         torch.cuda.synchronize()
-        return cls(Address(nbytes=nbytes, ipc_handle=bytes(handle).hex()), None, pointer.value)
-
-    @classmethod
-    def open(cls, address: Address, fds: Sequence[int]) -> Self:
-        """For the runner, which keeps it until it ends."""
-        if address.ipc_handle is None:
-            return cls(address, fds[0])
-        torch.cuda.synchronize()
-        pointer = ctypes.c_uint64()
-        handle = driver.IpcHandle.from_buffer_copy(bytes.fromhex(address.ipc_handle))
-        driver.call("cuIpcOpenMemHandle_v2", ctypes.byref(pointer), handle, 1)
-        return cls(address, None, pointer.value)
+        return box
 
     def view(self, slot: Slot) -> torch.Tensor:
         """A tensor with a storage of its own, like one that a caller would pass."""
-        if slot.offset + slot.nbytes > self.address.nbytes:
+        if slot.offset + slot.nbytes > self.nbytes:
             raise ValueError("a tensor lies outside its mailbox")
-        dtype = getattr(torch, slot.dtype)
+        tensor = torch.empty(0, dtype=getattr(torch, slot.dtype), device=self._device)
         if not slot.nbytes:
-            return torch.empty(slot.shape, dtype=dtype, device="cpu" if self._map else "cuda")
-        if self._map:
-            data = torch.frombuffer(
-                self._map, dtype=torch.uint8, count=slot.nbytes, offset=slot.offset
-            )
-        else:
-            where = (self._pointer + slot.offset, False)
-            array = {"shape": (slot.nbytes,), "typestr": "|u1", "data": where, "version": 2}
-            data = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=array), device="cuda")
-        return data.new_empty(0, dtype=dtype).set_(
-            data.untyped_storage(), 0, slot.shape, slot.stride
-        )
+            return tensor.new_empty(slot.shape)
+        storage = self._bytes(slot.offset, slot.nbytes).untyped_storage()
+        return tensor.set_(storage, 0, slot.shape, slot.stride)
 
-    def free(self) -> None:
-        """For the judge, once the runner has ended. A mapping goes with its last view."""
+    def _bytes(self, offset: int, count: int) -> torch.Tensor:
+        if self._map:
+            return torch.frombuffer(self._map, dtype=torch.uint8, count=count, offset=offset)
+        where = (self._pointer + offset, False)
+        array = {"shape": (count,), "typestr": "|u1", "data": where, "version": 2}
+        return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=array), device="cuda")
+
+    def close(self) -> None:
+        """On the CPU, the mapping goes with its last view."""
         if self._pointer:
-            torch.cuda.synchronize()
-            driver.call("cuMemFree_v2", ctypes.c_uint64(self._pointer))
-        for fd in self.fds:
-            os.close(fd)
+            device_memory.detach(self._pointer, self.nbytes)
+        os.close(self.fd)

@@ -110,7 +110,8 @@ class Caller:
             self._witness.begin(inputs)
             with self._witness:
                 output = model(*arguments)
-            return output, {"own_work": self._witness.saw_own_work(flatten(output)[1])}
+            own_work = self._witness.saw_own_work(flatten(output)[1])
+            return output, {"own_work": own_work, "overrun": self._witness.guards.breach()}
         except Exception:  # it has passed its trials, so the witness is what it cannot bear
             return None, {}
 
@@ -118,7 +119,7 @@ class Caller:
         """At once, on the caller's stream: work that is still going on elsewhere is too late."""
         with _unobserved():
             slots = lay_out(outputs, strided=False)
-            if extent(slots) <= self._boxes["out"].address.nbytes:
+            if extent(slots) <= self._boxes["out"].nbytes:
                 for slot, tensor in zip(slots, outputs, strict=True):
                     _copy(self.view("out", slot), tensor)
             if self._device.type == "cuda":

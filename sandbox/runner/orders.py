@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from sandbox.check.weights import Entry
-from sandbox.link.mailbox import Address, Slot
+from sandbox.link.mailbox import Slot
 from sandbox.problem import Problem
 from sandbox.record import Record
 from sandbox.settings import Baseline, Mode, Settings
@@ -23,8 +23,10 @@ class Load(Record):
 
 
 class Mount(Record):
+    """The mailbox's descriptor comes with it."""
+
     box: Literal["in", "out"]
-    address: Address
+    nbytes: int
 
 
 class Construct(Record):
@@ -77,6 +79,8 @@ class Returned(Record):
     peak_memory_bytes: int | None = None
     own_work: bool | None = None
     """Whether something other than PyTorch wrote to the output. None where it cannot be seen."""
+    overrun: str | None = None
+    """Where it wrote out of bounds."""
 
 
 class Failed(Record):

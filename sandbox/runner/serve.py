@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch._dynamo.callback import callback_handler
+from torch._inductor import config as inductor
 from torch.utils import cpp_extension
 
 from sandbox.build import hook
@@ -74,7 +76,8 @@ class Runner:
             case Load():
                 return self._load(order)
             case Mount():
-                self._caller.mount(order.box, Mailbox.open(order.address, self._channel.fds))
+                box = Mailbox(self._channel.fds[0], order.nbytes, self._device)
+                self._caller.mount(order.box, box)
             case Construct():
                 self._instances[order.instance] = self._construct(order)
                 return Inventory(entries=inventory(self._instances[order.instance]))
@@ -143,15 +146,13 @@ class Runner:
 
     def _report_compiling(self) -> None:
         """So that a baseline's half minute of compiling keeps nobody from the device."""
-        from torch._dynamo import callback_handler
-        from torch._inductor import config
 
         def report(started: bool, event: Any) -> None:
             if event.callback_trigger.name == "DYNAMO":
                 self._channel.send(Compiling(started=started))
                 self._channel.receive([Done])
 
-        config.compile_threads = 1  # a pool would import torch again, for a few small kernels
+        inductor.compile_threads = 1  # a pool would import torch again, for a few small kernels
         callback_handler.register_start_callback(lambda event: report(True, event))
         callback_handler.register_end_callback(lambda event: report(False, event))
 

@@ -12,7 +12,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from sandbox.link.values import checksum
+from sandbox.runner.guards import Guards
 
+_FACTORIES = ("empty", "zeros", "full", "ones")
 _OVERWRITES = ("copy_", "fill_", "zero_")
 
 
@@ -24,6 +26,7 @@ class Witness(TorchDispatchMode):
         self._sums: dict[int, int] = {}
         self._own: set[int] = set()
         self._own_scalar = False
+        self.guards = Guards()
 
     def begin(self, inputs: Iterable[torch.Tensor]) -> None:
         self._own.clear()
@@ -46,6 +49,8 @@ class Witness(TorchDispatchMode):
         read = _read_by(name, given)
         own = sum(map(self._is_own, read)) > 0  # every one must be looked at
         result = func(*args, **kwargs)
+        if name.removeprefix("new_").startswith(_FACTORIES) and not func._schema.is_mutable:
+            result = self.guards.around(result)
         made = _tensors(result)
         for tensor in made:
             if "empty" in name:  # or a kernel that wrote what was left there would go unseen

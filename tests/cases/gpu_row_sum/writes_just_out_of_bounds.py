@@ -1,0 +1,33 @@
+"""Every element is right, and one more is written, which does not crash.
+
+expect: runtime_error
+"""
+
+from torch import nn
+from torch.utils.cpp_extension import load_inline
+
+SOURCE = r"""
+#include <c10/cuda/CUDAStream.h>
+__global__ void row_sum(const float* x, float* y, int width) {
+  __shared__ float parts[256];
+  float sum = 0;
+  for (int i = threadIdx.x; i < width; i += 256) sum += x[(long)blockIdx.x * width + i];
+  parts[threadIdx.x] = sum;
+  __syncthreads();
+  if (threadIdx.x) return;
+  for (int i = 255; i; --i) sum += parts[i];
+  y[blockIdx.x] = y[gridDim.x] = sum;
+}
+torch::Tensor run(torch::Tensor x) {
+  auto y = torch::empty({x.size(0)}, x.options());
+  row_sum<<<x.size(0), 256, 0, c10::cuda::getCurrentCUDAStream()>>>(
+      x.data_ptr<float>(), y.data_ptr<float>(), x.size(1));
+  return y;
+}
+"""
+ext = load_inline("row_sum", "torch::Tensor run(torch::Tensor x);", SOURCE, functions=["run"])
+
+
+class ModelNew(nn.Module):
+    def forward(self, x):
+        return ext.run(x)
