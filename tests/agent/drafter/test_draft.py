@@ -13,9 +13,17 @@ from agent.drafter.reference import model_source
 from agent.extract.code import extract
 from agent.problems.load import bundled_names, load_problem
 from sandbox.brief import Brief, Environment
+from sandbox.build.builder import Builder
+from sandbox.build.records import BuildRequest
+from sandbox.build.toolchain import find_cuda
+from sandbox.confine.detect import detect
+from sandbox.confine.policy import Policy
+from sandbox.errors import MachineError
 from sandbox.graph.trace import trace
+from sandbox.local import cache_folder
 from sandbox.problem import Problem
 from sandbox.settings import Settings
+from tests.agent.drafter.chains import random_problem
 
 SOURCE = '''\
 import torch
@@ -175,3 +183,28 @@ def test_a_draft_carries_only_what_the_model_needs():
 def test_the_drafter_does_not_import_torch():
     check = "import sys, agent.drafter.draft; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+@pytest.mark.filterwarnings("ignore:.*degrees of freedom")
+def test_cuda_drafts_compile_without_a_gpu(monkeypatch, seed):
+    try:
+        find_cuda()
+    except MachineError as error:
+        pytest.skip(str(error))
+    asked = {}
+    monkeypatch.setattr(cpp_extension, "load_inline", asked.update)
+    problem = Problem(name="chains", source=random_problem(seed, chains=8))
+    code = next(iter(codes(problem, "cuda").values()))
+    names_in(code)
+    request = BuildRequest(
+        name=asked["name"],
+        cpp_sources=[asked["cpp_sources"]],
+        cuda_sources=[asked["cuda_sources"]],
+        functions={name: name for name in asked["functions"]},
+        extra_cuda_cflags=asked["extra_cuda_cflags"],
+    )
+    result = Builder(cache_folder(), "9.0", Policy(isolation=detect())).build(request, code)
+    assert result.library, result.log
+    assert result.method == "fast"
+    assert len(result.kernels) == len(asked["functions"])
