@@ -1,7 +1,7 @@
 """Sums and averages that pass through the linear layer or convolution before them."""
 
 from sandbox.graph.editor import Editor
-from sandbox.graph.records import Node, Value
+from sandbox.graph.records import Argument, Node, Value
 from sandbox.graph.spelling import is_plain_convolution, is_plain_pool, pool, reduce
 
 
@@ -11,10 +11,7 @@ def sink_reduction(edit: Editor, node: Node) -> Value | None:
     if "float" not in node.result.dtype or not node["self"].size:
         return None
     source, dims = node["self"], node["dim"]
-    steps = []
-    while (maker := edit.private_maker(source)) and (operand := _affine_in(maker, dims)):
-        steps.append((maker, operand))
-        source = maker[operand]
+    maker, steps = _behind_affine_steps(edit, source, dims)
     if maker is None or not (layer := _mean_of_layer(edit, maker, dims)):
         return None
     mean, how = layer
@@ -35,7 +32,7 @@ def sink_reduction(edit: Editor, node: Node) -> Value | None:
     return edit.reshape(mean, node.result.shape)
 
 
-def sink_pool(edit: Editor, node: Node) -> Value | None:
+def sink_pool_into_linear(edit: Editor, node: Node) -> Value | None:
     if node.op != "avg_pool1d" or not is_plain_pool(node):
         return None
     layer = edit.private_maker(node["self"])
@@ -58,6 +55,67 @@ def sink_pool(edit: Editor, node: Node) -> Value | None:
     shape = (*layer.result.shape[:-1], features)
     product = edit.vary(layer, shape, weight=pooled(layer["weight"]), bias=bias)
     return edit.reshape(product, node.result.shape)
+
+
+def sink_pool_into_convolution(edit: Editor, node: Node) -> Value | None:
+    if not (node.op.startswith("avg") and is_plain_pool(node)):
+        return None
+    source, window = node["self"], node["kernel_size"]
+    sides = tuple(range(len(source.shape)))[-len(window) :]
+    layer, steps = _behind_affine_steps(edit, source, sides)
+    if not (layer and is_plain_convolution(layer) and len(layer["stride"]) == len(window)):
+        return None
+    others = [step["other" if operand == "self" else "self"] for step, operand in steps]
+    if any(isinstance(other, Value) and _own_dims(other, source, sides) for other in others):
+        return None
+    if node["stride"] != window or not (pooled := _pooled_convolution(edit, layer, node)):
+        return None
+    edit.remarks.append(
+        f"`{node.op}` passes through `{layer.op}`: together they are one convolution, whose filter "
+        f"is the mean of the shifted filters. The {list(source.shape)} output is never needed."
+    )
+    for step, operand in reversed(steps):
+        pooled = edit.vary(step, pooled.shape, **{operand: pooled})
+    return pooled
+
+
+def _pooled_convolution(edit: Editor, layer: Node, average: Node) -> Value | None:
+    """Possible where the convolution's stride is 1, or the pool undoes a transposed one's."""
+    weight, window, shape = layer["weight"], average["kernel_size"], average.result.shape
+    ones, zeros = (1,) * len(window), (0,) * len(window)
+    transposed = "transpose" in layer.op
+    if layer["dilation"] != ones or layer["stride"] != (window if transposed else ones):
+        return None
+    before = [size - 1 for size in window]
+    changes: dict[str, Argument] = {"stride": window}
+    if transposed:
+        # Only every `size`th tap of the averaged filter meets an input.
+        places = [
+            divmod(p + size - 1, size) for p, size in zip(layer["padding"], window, strict=True)
+        ]
+        before = [size - 1 - phase for size, (_, phase) in zip(window, places, strict=True)]
+        changes = {"stride": ones, "padding": tuple(p for p, _ in places), "output_padding": zeros}
+        for d, size in enumerate(window):
+            taps = (before[d] + weight.shape[d + 2] - 1) // size + 1
+            if layer["input"].shape[d + 2] + taps - 1 - 2 * places[d][0] != shape[d + 2]:
+                return None
+    margins = [(left, size - 1) for left, size in zip(before, window, strict=True)]
+    wide = [n + sum(margin) for n, margin in zip(weight.shape[2:], margins, strict=True)]
+    pad = tuple(n for margin in reversed(margins) for n in margin)
+    weight = edit.add("constant_pad_nd", (*weight.shape[:2], *wide), weight, self=weight, pad=pad)
+    weight = pool(edit, average.op, weight, window, layer["stride"])
+    return edit.vary(layer, shape, weight=weight, **changes)
+
+
+def _behind_affine_steps(
+    edit: Editor, value: Value, dims: tuple[int, ...]
+) -> tuple[Node | None, list[tuple[Node, str]]]:
+    """What makes the value, but for scales and shifts; and those, the last first."""
+    steps = []
+    while (maker := edit.private_maker(value)) and (operand := _affine_in(maker, dims)):
+        steps.append((maker, operand))
+        value = maker[operand]
+    return maker, steps
 
 
 def _affine_in(node: Node, dims: tuple[int, ...]) -> str | None:

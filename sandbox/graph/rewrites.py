@@ -2,7 +2,11 @@
 
 from sandbox.graph.editor import Editor
 from sandbox.graph.idle import drop_idle
-from sandbox.graph.linearity import sink_pool, sink_reduction
+from sandbox.graph.linearity import (
+    sink_pool_into_convolution,
+    sink_pool_into_linear,
+    sink_reduction,
+)
 from sandbox.graph.records import Graph, Node, Value
 from sandbox.graph.remarks import remark
 from sandbox.graph.spelling import is_plain_pool, pool, respell
@@ -40,7 +44,8 @@ def _rewrite(graph: Graph) -> Editor:
 
 
 def _first_that_fits(edit: Editor, node: Node) -> Value | None:
-    for rule in (drop_idle, _merge_pools, _select_first, sink_reduction, sink_pool):
+    sinks = (sink_reduction, sink_pool_into_linear, sink_pool_into_convolution)
+    for rule in (drop_idle, _merge_pools, _select_first, *sinks):
         if replacement := rule(edit, node):
             return replacement
     return None

@@ -1,4 +1,5 @@
 import random
+from itertools import product
 
 import pytest
 import torch
@@ -73,8 +74,8 @@ CONV, LINEAR = nn.Conv2d(4, 6, 3), nn.Linear(11, 8)
         (lambda y, w: F.max_pool2d(F.max_pool2d(y, 2), 3, 1), ["max_pool2d"], "window [6, 6]"),
         (lambda y, w: y.sigmoid().min(1)[0], ["amin", "sigmoid"], "never decreases"),
         (lambda y, w: (y.exp(), y.sin())[1], ["sin"], "dropped: those of `exp`"),
-        (lambda y, w: F.avg_pool2d(y, 2), ["avg_pool2d"], "first [10, 8] of its input's [11, 9]"),
-        (lambda y, w: F.avg_pool2d(y * w, 3), ["mul", "avg_pool2d"], "they are one convolution"),
+        (lambda y, w: F.max_pool2d(y, 2), ["max_pool2d"], "first [10, 8] of its input's [11, 9]"),
+        (lambda y, w: F.avg_pool2d(y * w, 3, 2), ["mul", "avg_pool2d"], "they are one convolution"),
         (lambda y, w: F.instance_norm(y), ["instance_norm"], "cancels the bias"),
     ],
 )
@@ -118,8 +119,8 @@ def test_nothing_is_claimed_that_holds_only_for_some_weights(function):
 )
 def test_a_linear_reduction_shrinks_the_layer_before_it(layer, function):
     graph, remarks = simplified(layer, function)
-    (product,) = (node for node in graph.nodes if node.op in ("conv2d", "linear", "matmul"))
-    assert product.result.size == graph.outputs[0].size
+    (smaller,) = (node for node in graph.nodes if node.op in ("conv2d", "linear", "matmul"))
+    assert smaller.result.size == graph.outputs[0].size
     assert "passes through" in remarks
 
 
@@ -139,6 +140,19 @@ def test_a_mean_passes_through_any_convolution_borders_included(seed):
     dims = rng.choice([(2,), (3,), (2, 3), (0, 2, 3)])
     graph, _ = simplified(layer, lambda y, w: y.mean(dims))
     assert "tap_sums" in [node.op for node in graph.nodes]
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_an_average_pool_and_a_convolution_become_one(transposed):
+    merged = 0
+    for size, padding, window in product([1, 2, 3, 5], [0, 1, 2], [(2, 2), (3, 2)]):
+        if transposed:
+            layer = nn.ConvTranspose2d(4, 6, size, window, padding, padding % 2, groups=2)
+        else:
+            layer = nn.Conv2d(4, 6, size, 1, padding, groups=2)
+        graph, _ = simplified(layer, lambda y, w, k=window: F.avg_pool2d(w - y / 2, k))
+        merged += graph.nodes[-1].op == "sub"
+    assert merged >= (4 if transposed else 24)
 
 
 def test_running_statistics_outlive_an_unused_batch_norm():
