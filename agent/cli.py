@@ -23,6 +23,8 @@ COMMANDS = {
     "replay": "Play a transcript, judging its replies afresh.",
     "analyze": "Compare a run's attempts, or files, and say why they differ.",
     "export": "Write verified kernels as a dataset, or runs as transcripts.",
+    "import": "Judge a KernelBench run or a transcript again, or merge a database.",
+    "report": "Print scores, or write a page of all runs.",
     "doctor": "Say what works on this machine, and how to mend what does not.",
 }
 

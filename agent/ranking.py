@@ -27,21 +27,20 @@ def is_verified(attempt: Attempt, *, allow_no_kernel: bool = False) -> bool:
         and passes(attempt.verdict)
         and attempt.duplicate_of is None
         and (attempt.confirmation is None or passes(attempt.confirmation))
-        and (attempt.rematch is None or attempt.rematch.challenger_ms is not None)
+        and not failed_in_rematch(attempt)
     )
+
+
+def failed_in_rematch(attempt: Attempt) -> bool:
+    """A failure on either side may leave both untimed. The side that did not fail wins."""
+    rematch = attempt.rematch
+    return rematch is not None and rematch.challenger_ms is None and not rematch.challenger_wins
 
 
 def contenders(transcript: Transcript) -> list[Attempt]:
     """The attempts that could be the best, fastest first."""
     allowed = transcript.run.search.allow_no_kernel
-    failed_as_champion = {
-        each.rival for each in transcript.attempts if each.rematch and not each.rematch.champion_ms
-    }
-    return _fastest_first(
-        each
-        for each in transcript.attempts
-        if is_verified(each, allow_no_kernel=allowed) and each.number not in failed_as_champion
-    )
+    return _fastest_first(a for a in transcript.attempts if is_verified(a, allow_no_kernel=allowed))
 
 
 def standing(transcript: Transcript) -> Standing:

@@ -16,6 +16,10 @@ from sandbox.settings import Settings
 Flags = Mapping[str, Any]
 
 
+class Count(click.IntRange):
+    name = "integer"
+
+
 class Number(click.FloatRange):
     name = "number"
 
@@ -31,7 +35,7 @@ def _choice(literal: object) -> click.Choice[str]:
 
 
 POSITIVE = Number(0, min_open=True)
-COUNT = click.IntRange(1)
+COUNT = Count(1)
 HOME_OF = {"cuda": "cuda", "triton": "cuda", "cpp": "cpu"}
 
 device_option = together(
@@ -54,7 +58,12 @@ sandbox_options = together(
         help="Let candidates read this path too.",
     ),
     option("--no-isolation", is_flag=True, help="Run candidates unconfined."),
-    option("--jobs", type=COUNT, default=DEFAULT_JOBS, help="Model calls at once, two a problem."),
+    option(
+        "--jobs",
+        type=COUNT,
+        default=DEFAULT_JOBS,
+        help="Model calls at once; half as many problems.",
+    ),
 )
 timing_options = together(
     option(
@@ -85,9 +94,7 @@ judge_options = together(
     timing_options,
     option("--any-shape", is_flag=True, help="Require a right answer at other sizes too."),
     option("--max-kernels", type=COUNT, help="The most launches in a forward pass."),
-    option(
-        "--seed", type=click.IntRange(0, 2**31 - 1), help="For inputs and weights.  [default: 0]"
-    ),
+    option("--seed", type=Count(0, 2**31 - 1), help="For inputs and weights.  [default: 0]"),
     option("--allow-no-kernel", is_flag=True, help="An answer that is all PyTorch may be best."),
     set_option,
     sandbox_options,

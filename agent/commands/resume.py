@@ -49,7 +49,8 @@ SET_ONLY_BY_FLAG = {
 def resume(ctx: click.Context, /, names: tuple[str, ...], **flags: Any) -> None:
     """Go on with each RUN after a stop, a crash or a batch; with none, with all unfinished runs.
 
-    A run keeps its options, but for those given here. A higher --rounds reopens a finished run.
+    A run keeps its options, but for those given here. A higher --rounds reopens a finished run,
+    and so does --model, if only the drafter had answered.
     """
     for name in SET_ONLY_BY_FLAG & flags.keys():
         if ctx.get_parameter_source(name) is ParameterSource.ENVIRONMENT:
@@ -84,5 +85,6 @@ def _amended(run: Run, flags: Flags) -> Run:
     )
     if run.kind != "solve" or (run.author is None and not flags["model"]):
         return run
+    has_more_to_do = flags["rounds"] or run.author is None
     run = with_models(run.but(batch=()) if flags["leaves_batch"] else run, flags, flags["db"])
-    return run.but(state="stopped") if run.state == "finished" and flags["rounds"] else run
+    return run.but(state="stopped") if run.state == "finished" and has_more_to_do else run

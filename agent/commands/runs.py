@@ -13,7 +13,7 @@ from agent.store.store import Store
 from agent.text import figure
 
 TABLE_LIMIT = 50
-COLUMNS = ("run", "started (UTC)", "problem", "kind", "state", "model", "device")
+COLUMNS = ("<run", "<day", "problem", "by", "<state", ">tried", ">best", "spent")
 
 
 @click.command("runs")
@@ -46,11 +46,14 @@ def _print_table(summaries: list[Row]) -> None:
     rows = [
         (
             row["run"],
-            row["created_at"][:16].replace("T", " "),
-            *(row[name] for name in (*COLUMNS[2:], "attempts")),
+            row["created_at"][:10],
+            row["problem"],
+            (row["model"] or "drafter") if row["kind"] == "solve" else row["kind"],
+            row["state"],
+            row["attempts"],
             row["speedup"] and f"{figure(row['speedup'])}x",
             spent(row["tokens"], row["cost_usd"]),
         )
         for row in summaries
     ]
-    print_out(table((*COLUMNS, ">attempts", ">best", "spent"), rows))
+    print_out(table(COLUMNS, rows))

@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from agent.display.tables import heading, plain, table
+from agent.ranking import failed_in_rematch
 from agent.store.records import Attempt, Transcript
 from agent.text import figure, one_line, size
 from sandbox.verdict import Status, Verdict
@@ -53,7 +54,7 @@ def attempts_table(transcript: Transcript, attempts: Iterable[Attempt]) -> Table
         )
         for each in attempts
     ]
-    return table((">#", ">round", ">from", "what", "status", ">ms", ">speedup", "remark"), rows)
+    return table((">#", ">round", ">from", "what", "<status", ">ms", ">speedup", "remark"), rows)
 
 
 def status_cell(attempt: Attempt) -> Text:
@@ -131,6 +132,8 @@ def _remark(attempt: Attempt) -> str:
         return one_line(attempt.verdict.summary, 120)
     if attempt.confirmation and attempt.confirmation.status != attempt.verdict.status:
         return f"{attempt.confirmation.status} with the stock build"
+    if failed_in_rematch(attempt):
+        return f"failed in a rematch with {attempt.rival}"
     if attempt.rematch and not attempt.rematch.challenger_wins:
         return f"did not beat {attempt.rival} in a rematch"
     return "slower than the baseline" if attempt.speedup < 1 else ""

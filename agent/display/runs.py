@@ -10,17 +10,18 @@ from agent.display.tables import heading, plain
 from agent.store.records import Transcript
 from agent.text import figure
 
-CLOSING_COLUMNS = ("problem", "run", "state", ">attempts", "best", ">ms", "speedup", "spent")
+CLOSING_COLUMNS = ("problem", "<run", "<state", "best", ">ms", "speedup", "spent")
 
 
 def closing_row(transcript: Transcript) -> tuple[object, ...]:
     run, best = transcript.run, transcript.best
-    row = (run.problem.name, run.id, run.state, sum(bool(a.verdict) for a in transcript.attempts))
+    row = (run.problem.name, run.id, run.state)
+    out_of = f"of {sum(each.verdict is not None for each in transcript.attempts)}"
     if best is None or best.verdict is None:
-        return (*row, plain("none", "red"), None, None, spent(*transcript.spent))
+        return (*row, plain(f"none {out_of}", "red"), None, None, spent(*transcript.spent))
     origin = "" if best.origin == "model" else f" ({best.origin})"
     time_ms = figure(best.verdict.time_ms or 0)
-    winner = plain(f"#{best.number}{origin}", "green")
+    winner = plain(f"#{best.number} {out_of}{origin}", "green")
     return (*row, winner, time_ms, speed(best.verdict), spent(*transcript.spent))
 
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from rich import box
-from rich.console import Console, RenderableType
+from rich.console import Console, JustifyMethod, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -29,11 +29,15 @@ def heading(text: str) -> Text:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    """A column whose name starts with `>` is set to the right. None is an empty cell."""
+    """A column whose name starts with `<` or `>` is set to that side, and never wraps.
+
+    None is an empty cell.
+    """
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in columns:
-        if name.startswith(">"):
-            grid.add_column(plain(name[1:]), justify="right", no_wrap=True)
+        if name.startswith(("<", ">")):
+            side: JustifyMethod = "left" if name[0] == "<" else "right"
+            grid.add_column(plain(name[1:]), justify=side, no_wrap=True)
         else:
             grid.add_column(plain(name), overflow="fold")
     for row in rows:

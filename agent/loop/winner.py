@@ -36,7 +36,13 @@ def _rematch(work: Work, champion: Attempt, challenger: Attempt) -> None:
     judges, run = work.judges, work.run
     work.doing(f"timing attempt {challenger.number} against {champion.number}")
     rematch = judges.rematch(run.problem, run.settings, champion.code, challenger.code)
-    work.save_measured(challenger.but(rival=champion.number, rematch=rematch))
+    met = [challenger.but(rival=champion.number, rematch=rematch)]
+    if rematch.champion_ms is None and rematch.challenger_wins:
+        # Its failure goes on its own record, since the challenger's is replaced at its next match.
+        sides = {"champion_ms": rematch.challenger_ms, "challenger_ms": None}
+        lost = rematch.model_copy(update={**sides, "challenger_wins": False})
+        met.append(champion.but(rival=challenger.number, rematch=lost))
+    work.save_measured(*met)
     outcome = "beats" if rematch.challenger_wins else "does not beat"
     work.note(f"attempt {challenger.number} {outcome} {champion.number}: {rematch.text}")
 

@@ -37,11 +37,11 @@ class Work:
             for part in parts:
                 self.transcript = self.transcript.holding(part)
 
-    def save_measured(self, attempt: Attempt) -> None:
+    def save_measured(self, *attempts: Attempt) -> None:
         """What was measured while everything was being killed says nothing of the candidate."""
         if self.job.interrupted.is_set():
             raise Interrupted
-        self.save(attempt)
+        self.save(*attempts)
 
     def note(self, text: str) -> None:
         self.job.progress.note(self.run, text)

@@ -77,6 +77,8 @@ class ScriptedJudges(AbstractContextManager):
         self.failures = {}
         """What `brief` raises, by the problem's name."""
         self.on_judge = lambda code: None
+        self.flaky = set()
+        """Code that fails when it defends its title."""
         self.calls = []
 
     def __exit__(self, *_):
@@ -105,7 +107,10 @@ class ScriptedJudges(AbstractContextManager):
     def rematch(self, problem, settings, champion, challenger):
         self.calls.append("rematch")
         old, new = (_script(c).get("again_ms", _script(c)["ms"]) for c in (champion, challenger))
+        old = None if champion.strip() in self.flaky else old
         wins = new is not None and (old is None or new < old)
+        if None in (old, new):
+            old = new = None
         return Rematch(champion_ms=old, challenger_ms=new, challenger_wins=wins, text="timed again")
 
     def vary(self, problem, settings, code):

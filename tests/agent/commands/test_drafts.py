@@ -20,7 +20,7 @@ def server(serve, monkeypatch):
 def test_with_no_model_the_drafter_answers_and_measurement_picks(agent, drafter):
     result = agent("solve", "p.py")
     assert "No model is set, so the built-in drafter answers" in result.stderr
-    assert "#2 (draft)" in result.stdout
+    assert "#2 of 2 (draft)" in result.stdout
     assert agent.stored().best.label == "tall"
 
 
@@ -34,6 +34,13 @@ def test_the_models_first_round_does_not_see_the_draft(agent, drafter, server):
     first, second = (str(body["messages"]) for body in server.bodies)
     assert "code generator" not in first
     assert "code generator" in second
+
+
+def test_a_model_can_take_up_a_run_that_the_drafter_finished(agent, drafter, serve):
+    agent("solve", "p.py")
+    serve([reply(0.1)])
+    [run] = agent.json("resume", "last", "--model", "scripted")
+    assert (run["best"]["origin"], run["reason"]) == ("model", "near the floor")
 
 
 def test_the_kernelbench_protocol_has_no_drafts(agent, drafter, server):

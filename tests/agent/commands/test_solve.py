@@ -82,6 +82,24 @@ def test_a_new_best_must_win_a_rematch(agent, serve):
     assert (run["best"]["number"], run["best"]["rival"]) == (3, 1)
 
 
+def test_a_champion_that_fails_in_a_rematch_stays_out(agent, serve, judges):
+    def fails_from_now_on(code):
+        if "'ms': 1.0" in code:
+            judges.flaky.add(kernel(2.0).strip())
+
+    judges.on_judge = fails_from_now_on
+    serve([reply(3.0), reply(2.0), reply(1.0, again_ms=4.0)])
+    [run] = agent.json("solve", "p.py", *ONE, "--rounds", 3)
+    assert (run["best"]["number"], judges.count("rematch")) == (1, 3)
+
+
+def test_a_challenger_that_fails_in_a_rematch_takes_nothing_from_the_champion(agent, serve):
+    serve([reply(2.0), reply(1.0, again_ms=None)])
+    [run] = agent.json("solve", "p.py", *ONE, "--rounds", 2)
+    assert run["best"]["number"] == 1
+    assert "failed in a rematch with 1" in agent("show", "last").stdout
+
+
 def test_a_winner_that_fails_the_stock_build_is_no_longer_the_best(agent, serve, judges):
     serve([reply(2.0, odd_sizes="wrong"), reply(1.0, stock="compile_error")])
     result = agent("solve", "p.py", *ONE, "--rounds", 2)
