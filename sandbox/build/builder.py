@@ -1,6 +1,7 @@
 """Turns `load_inline` requests into libraries: from the cache, the fast build or the stock one."""
 
 import hashlib
+import os
 import re
 import sys
 import time
@@ -54,10 +55,14 @@ class Builder:
             find_cc()
             find_python_include()
             return
-        cuda = self._cuda if backend == "cuda" else None
-        # If there can be no fast build, every result says why.
-        with self._disk_errors(), suppress(Declined):
-            self._kit.prepare(cuda is not None)
+        if backend == "cuda":
+            self._check_architecture()
+        try:
+            with self._disk_errors():
+                self._kit.prepare(backend == "cuda")
+        except Declined:
+            # There will be no fast builds, and every result will say why.
+            self._check_stock_build(backend == "cuda")
 
     def build(self, request: BuildRequest, source: str, *, stock: bool = False) -> BuildResult:
         """`source` is the candidate's Python, in which errors are placed."""
@@ -77,6 +82,24 @@ class Builder:
             kernels=outcome.kernels,
             fallback=outcome.fallback,
         )
+
+    def _check_architecture(self) -> None:
+        nvcc, known = self._cuda.compiler, self._cuda.architectures
+        if self._arch is not None and self._sm not in known:
+            raise MachineError(
+                f"{nvcc.path} ({nvcc.version}) cannot compile for this GPU ({self._sm}):"
+                " install a toolkit and a PyTorch that can, or use --backend triton"
+            )
+
+    def _check_stock_build(self, cuda: bool) -> None:
+        """Or a broken toolchain would be taken for the fault of every candidate."""
+        empty = BuildRequest(name="empty", cuda_sources=("",) if cuda and self._arch else ())
+        result = self.build(empty, "", stock=True)
+        if result.library is None:
+            raise MachineError(
+                f"an empty PyTorch extension does not compile ({result.diagnostics[0].message}):"
+                " set CXX, and CC for nvcc, to a GCC that this PyTorch and this CUDA support"
+            )
 
     def _build_and_keep(self, request: BuildRequest, key: str, stock: bool) -> Outcome:
         if reason := self._refusal(request):
@@ -116,8 +139,7 @@ class Builder:
         """The compiler sees no GPU, so it is told what PyTorch would have found."""
         if not request.uses_cuda or self._arch is None:
             return request.model_copy(update={"arch_list": None})
-        native = f"sm_{self._arch.replace('.', '')}"
-        flags = tuple(_NATIVE.sub(rf"\g<1>{native}", flag) for flag in request.extra_cuda_cflags)
+        flags = tuple(_NATIVE.sub(rf"\g<1>{self._sm}", flag) for flag in request.extra_cuda_cflags)
         chosen = request.arch_list not in (None, "native")
         arch_list = request.arch_list if chosen else f"{self._arch}+PTX"
         return request.model_copy(update={"arch_list": arch_list, "extra_cuda_cflags": flags})
@@ -151,6 +173,10 @@ class Builder:
                 " free some space, or set AGENT_CACHE to another folder"
             ) from error
 
+    @property
+    def _sm(self) -> str:
+        return f"sm_{self._arch}".replace(".", "")
+
     @cached_property
     def _host(self) -> Host:
         return find_host()
@@ -162,7 +188,10 @@ class Builder:
     @cached_property
     def _kit(self) -> Kit:
         texts = [path.read_bytes() for path in (self._host.torch / "version.py", *INGREDIENTS)]
-        folder = self._root / "kits" / _digest((self._host, sys.version, texts))
+        cuda = None
+        with suppress(MachineError):
+            cuda = self._cuda
+        folder = self._root / "kits" / _digest((self._host, cuda, sys.version, texts))
         return Kit(folder, self._host, self._workshop)
 
     @cached_property
@@ -170,7 +199,7 @@ class Builder:
         """Changes with the compiler, with Python, with torch, and with this package."""
         own = sorted(path for path in Path(__file__).parent.rglob("*.*") if path.suffix != ".pyc")
         texts = [path.read_bytes() for path in (self._host.torch / "version.py", *own)]
-        return _digest((self._host, sys.version, texts))
+        return _digest((self._host, os.environ.get("CC"), sys.version, texts))
 
 
 def _processor() -> str:

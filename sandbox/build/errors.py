@@ -7,6 +7,7 @@ from sandbox.build.records import CompilerError
 MAX_ERRORS = 20
 MAX_MESSAGE_CHARS = 500
 MAX_CONTEXT_CHARS = 4000
+_READ_CHARS = 2**20
 
 _PLACED = re.compile(
     r"(?P<file>[^\s:(][^:(]*)(?::(?P<gcc>\d+)(?::\d+)?|\((?P<nvcc>\d+)\)): "
@@ -22,7 +23,8 @@ _UNPLACED = re.compile(
     r"|.*: Error: .*"
 )
 # What g++ prints before an error, to say how it got there.
-_LEAD_IN = re.compile(r"In file included from |\s+from \S+:\d|\S+: (?:In|At) |\S+:\s+required ")
+_INCLUDED = re.compile(r"In file included from |\s+from \S+:\d")
+_LEAD_IN = re.compile(rf"{_INCLUDED.pattern}|\S+: (?:In|At) |\S+:\s+required ")
 _IN_UNIT = re.compile(r"(?:^|[\s/])(main\.cpp|cuda\.cu)(?::|\()(\d+)|line (\d+) of \S*(cuda\.cu)")
 _NOISE = re.compile(r"\[\d+/\d+\] |FAILED: |ninja: |\d+ [\w ]*errors? detected|ptxas info")
 
@@ -42,7 +44,7 @@ def _messages(log: str) -> list[tuple[list[str], str, list[str]]]:
     messages: list[tuple[list[str], str, list[str]]] = []
     lead_in: list[str] = []
     notes: list[str] = []
-    for whole_line in log.splitlines():
+    for whole_line in log[:_READ_CHARS].splitlines():
         line = whole_line[:MAX_CONTEXT_CHARS]
         if _PLACED.match(line) or _UNPLACED.match(line):
             notes = []
@@ -53,7 +55,7 @@ def _messages(log: str) -> list[tuple[list[str], str, list[str]]]:
         elif _LEAD_IN.match(line):
             lead_in.append(line)
         else:
-            notes += [*lead_in, line]
+            notes += [*(it for it in lead_in if not _INCLUDED.match(it)), line]
             lead_in = []
     return messages
 

@@ -41,6 +41,8 @@ class Cuda:
 
     compiler: Compiler
     home: Path
+    architectures: tuple[str, ...]
+    """Such as `sm_90`."""
     wheels: tuple[Path, ...]
     """Torch's `nvidia` packages, which hold the cuBLAS and cuDNN that a bare nvcc lacks."""
 
@@ -126,7 +128,8 @@ def _toolkit(nvcc: Path, wheels: tuple[Path, ...]) -> Cuda | None:
     if version is None:
         return None
     folder = Path(here[1]).resolve() if here else nvcc.parent
-    return Cuda(Compiler(folder / "nvcc", version[1]), folder.parent, wheels)
+    architectures = tuple(_output(nvcc, "--list-gpu-code").split())
+    return Cuda(Compiler(folder / "nvcc", version[1]), folder.parent, architectures, wheels)
 
 
 def _compiler(variable: str, names: tuple[str, ...], failure: str) -> Compiler:

@@ -19,7 +19,7 @@ _NO_MEMBER = re.compile(
 )
 _LIBRARY = re.compile(
     r"\b(?:at|c10|caffe2|torch|std|py|pybind11)\s*::|(?i:fuseloop)|\b(?:AT|TORCH|C10|PYBIND11)_"
-    r'|"(?:at|c10|torch|std)"|\bthin-|\boperator\b'
+    r'|"(?:at|c10|torch|std)"|\bthin-'
 )
 # Under some flags, torch's headers include those that declare these.
 _BY_FLAGS = re.compile(r"_m|__m|_cvt|_MM|omp_|v\w+q_|\w+x\d+_t$")

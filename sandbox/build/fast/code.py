@@ -16,13 +16,13 @@ _DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)
 _BRACE = re.compile(r"([{}])")
 # Blocks whose names belong to the scope around them.
 _TRANSPARENT = re.compile(r"(?:\bextern|\bnamespace|\benum(?!\s+(?:class|struct)\b)[\w\s:]*)\s*$")
-_NOT_DECLARED = re.compile(r"\btemplate\s*<[^>]*>|(?:\b\w++)?::\s*+~?\w+")
+_NOT_DECLARED = re.compile(r"\btemplate\s*<[^>]{0,999}+>|(?:\b\w++)?::\s*+~?\w+")
 _TYPE_PARAMETER = re.compile(r"\b(?:typename|class)[\s.]+(\w+)\s*[,>=]")
 _KEYWORDS = re.compile(
     r"\b(?:alignas|auto|class|const(?:expr|eval|init)|decltype|explicit|final|namespace|noexcept"
     r"|nullptr|private|public|requires|sizeof|static_assert|thread_local|true|false|typename|using)\b"
 )
-_POINTER_TO_FUNCTION = re.compile(r"\(\s*\*?\s*(\w+)\s*\)(?=\s*\()")
+_POINTER_TO_FUNCTION = re.compile(r"\(\s*+\*?\s*+(\w+)\s*\)(?=\s*\()")
 _PARENTHESES = re.compile(r"\([^()]*\)")
 
 
@@ -52,8 +52,8 @@ class Code:
     @cached_property
     def includes(self) -> tuple[tuple[int, str], ...]:
         """Each header, after its offset."""
-        found = ((match.start(), match[1]) for match in _INCLUDE.finditer(self.text))
-        return tuple((at, name) for at, name in found if self.bare[at:].lstrip().startswith("#"))
+        found = _INCLUDE.finditer(self.text)
+        return tuple((it.start(), it[1]) for it in found if "#" in self.bare[it.start() : it.end()])
 
     @cached_property
     def defines(self) -> tuple[tuple[int, str], ...]:

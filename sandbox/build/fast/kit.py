@@ -39,6 +39,7 @@ _CUDA_HEADERS = (
 )
 # The mangled names of things in these namespaces.
 TORCH_SYMBOL = re.compile(r"\b_Z(?:T[A-Z])?N[KRO]*(?:2at|3c10|5torch|6caffe2|8fuseloop)\w+")
+_RETRY_AFTER_S = 3600
 _UNUSED_FOR_S = 14 * 24 * 3600
 
 Files = dict[str, bytes]
@@ -55,7 +56,7 @@ class Kit:
         """Makes the missing parts, side by side. Raises `Declined` if one cannot be made."""
         parts = [self._make_bridge, self._make_cpp_survey, self._make_operators]
         parts += [self._make_cuda_survey, self._make_cuda_bridge] if cuda else []
-        if missing := [part for part in parts if not self._receipt(part).exists()]:
+        if missing := [part for part in parts if not self._is_settled(part)]:
             self._drop_unused_kits()
             with ThreadPoolExecutor(len(missing)) as pool:
                 list(pool.map(self._make, missing))
@@ -99,10 +100,18 @@ class Kit:
         """Written last. It is empty, or says why the part cannot be made with this toolchain."""
         return self._folder / f"{part.__name__.removeprefix('_make_')}.done"
 
+    def _is_settled(self, part: Callable[[], Files]) -> bool:
+        """A failure is believed only for a while: the user may have mended the machine."""
+        try:
+            receipt = self._receipt(part).stat()
+        except FileNotFoundError:
+            return False
+        return receipt.st_size == 0 or receipt.st_mtime > time.time() - _RETRY_AFTER_S
+
     def _make(self, part: Callable[[], Files]) -> None:
         receipt = self._receipt(part)
         with locked(receipt.with_suffix(".lock")):
-            if receipt.exists():
+            if self._is_settled(part):
                 return
             try:
                 files = part() | {receipt.name: b""}
@@ -149,6 +158,10 @@ class Kit:
             )
             symbols = command("nm", "-D", "-p", "--defined-only", "bridge.so", *paths)
             steps.append(Step("link", f"{link}\n{symbols} >exports.txt", after=sources))
+            if cuda:
+                # Shows that nvcc gets on with this host compiler and this C library.
+                trial = ("-x", "cu", "-c", THIN / "fuseloop/base.h", "-o", "trial.o")
+                steps.append(Step("trial", command(*self._flags(shop).nvcc(()), *trial)))
             _check(run_steps(steps, shop, capacity()), shop)
             exports = "\n".join(TORCH_SYMBOL.findall(shop.text("exports.txt")))
             library = shop.read("bridge.so") or b""

@@ -21,7 +21,7 @@ CUDA_STAND_INS = {
 # The light headers ask for these, and find what they need of them in the thin ones.
 _ALWAYS_EMPTY = ("c10/util/Exception.h", "c10/util/ArrayRef.h")
 
-_ACCESSORS = r"\w*[aA]ccessor\w*|\w+PtrTraits"
+_ACCESSORS = r"[aA]ccessor|PtrTraits"
 _HALVES = r"\b(?:Half|BFloat16|AT_DISPATCH_\w+_AND\w*)\b"
 # Real headers for a source that matches, if torch would have included them.
 _ON_DEMAND = {

@@ -118,14 +118,14 @@ void* create_module(const char* name, void (*fill)(PythonModule&)) {
     py::detail::get_internals();
     PythonModule python{py::module_::create_extension_module(name, nullptr, new PyModuleDef())};
     fill(python);
-    return python.module.ptr();
+    return python.module.release().ptr();
   } catch (const std::exception& error) {
     PyErr_SetString(PyExc_ImportError, error.what());
     return nullptr;
   }
 }
 
-#define RETURNS(...)                                    \
+#define RETURNS(...)                                     \
   template void give<__VA_ARGS__>(Call&, __VA_ARGS__&&); \
   template const char* python_type<__VA_ARGS__>();
 #define CONVERTS(...)  \
@@ -136,7 +136,8 @@ using at::Tensor;
 CONVERTS(Tensor) CONVERTS(std::optional<Tensor>) CONVERTS(std::vector<Tensor>)
 CONVERTS(bool) CONVERTS(float) CONVERTS(double) CONVERTS(std::optional<double>)
 CONVERTS(int) CONVERTS(long) CONVERTS(long long) CONVERTS(unsigned) CONVERTS(unsigned long)
-CONVERTS(std::optional<long>) CONVERTS(std::string) CONVERTS(at::IntArrayRef)
+CONVERTS(unsigned long long) CONVERTS(std::optional<int>) CONVERTS(std::optional<long>)
+CONVERTS(std::string) CONVERTS(at::IntArrayRef)
 CONVERTS(std::vector<int>) CONVERTS(std::vector<long>)
 CONVERTS(std::vector<float>) CONVERTS(std::vector<double>)
 RETURNS(std::tuple<Tensor, Tensor>) RETURNS(std::tuple<Tensor, Tensor, Tensor>)
