@@ -1,9 +1,9 @@
-"""A row of the `kernels` format, and the columns that every format ends with."""
+"""A row of the `kernels` format, and the columns that every format starts with."""
 
 import json
 from typing import Self
 
-from agent.export.selection import Kernel
+from agent.export.selection import Kernel, hardware_of
 from agent.store.records import Attempt, Run
 from sandbox.record import Record
 from sandbox.verdict import Finding, Verdict
@@ -84,7 +84,7 @@ def example(kernel: Kernel) -> Example:
         attempt=attempt.number,
         origin=attempt.origin,
         model=model_of(run, attempt),
-        hardware=verdict.environment.device if verdict.environment else "",
+        hardware=hardware_of(attempt),
         backend=run.settings.backend,
         precision=run.settings.precision,
         mode=run.settings.mode,
@@ -111,7 +111,7 @@ def kernel_row(kernel: Kernel) -> KernelRow:
         time_ci_ms=list(verdict.time_ci_ms or ()),
         baselines_ms=Baselines.of(verdict.baselines_ms),
         speedups=Baselines.of({name: ms / time_ms for name, ms in verdict.baselines_ms.items()}),
-        floor_ms=_floor_ms(run, verdict),
+        floor_ms=_floor_ms(run, attempt),
         peak_memory_bytes=verdict.peak_memory_bytes,
         max_error=max((t.max_error for t in passed if t.max_error is not None), default=None),
         l2_error=max((t.l2_error for t in passed if t.l2_error is not None), default=None),
@@ -148,8 +148,7 @@ def _stock_build(attempt: Attempt) -> str:
     return "not_tried" if build else "not_needed"
 
 
-def _floor_ms(run: Run, verdict: Verdict) -> float | None:
+def _floor_ms(run: Run, attempt: Attempt) -> float | None:
     """None if the run has since moved to another device."""
-    brief, judged_on = run.brief, verdict.environment
-    is_same_device = brief and judged_on and brief.environment.device == judged_on.device
-    return brief.floor_ms if brief and is_same_device else None
+    brief = run.brief
+    return brief.floor_ms if brief and brief.environment.device == hardware_of(attempt) else None

@@ -1,20 +1,26 @@
 """Which kernels go into a dataset. It ranks on the figures alone, and reads code as needed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
 from agent.duplicates import fingerprint
+from agent.errors import InputError
 from agent.ranking import is_verified
 from agent.store.records import Attempt, Run
 from agent.store.rows import Row
 from agent.store.store import Store
 from sandbox.settings import Backend, Precision, Protocol
 
-PASSED = """SELECT number, origin, speedup, hardware,
+RUNS = """SELECT id, problem, digest, suite, suite_id, flawed, best, backend, precision,
+    json_extract(settings, '$.mode') AS mode,
+    json_extract(settings, '$.protocol') AS protocol,
+    json_extract(settings, '$.baseline') AS baseline
+    FROM runs ORDER BY suite, CAST(suite_id AS INTEGER), problem, created_at, id"""
+PASSED = """SELECT number, speedup, hardware,
     json_extract(verdict, '$.baselines_ms.eager') / time_ms AS over_eager
     FROM attempts WHERE run = ? AND status = 'ok' AND duplicate_of IS NULL"""
 FAILED_A_REMATCH = """SELECT run, rival AS number FROM attempts
@@ -23,11 +29,16 @@ FAILED_A_REPLAY = """SELECT old.id AS run, number FROM runs AS new
     JOIN runs AS old ON old.id = new.source AND old.digest = new.digest
     JOIN attempts ON attempts.run = new.id
     WHERE status IN ('mismatch', 'violation', 'no_kernel')"""
+SETTINGS = ("backend", "precision", "protocol")
 
 
 class Ref(NamedTuple):
     run: str
     number: int
+
+
+Pick = tuple[Ref, ...]
+"""The attempts that one row is made of, the good one first."""
 
 
 class Kernel(NamedTuple):
@@ -37,73 +48,77 @@ class Kernel(NamedTuple):
 
 @dataclass(frozen=True)
 class Filters:
-    runs: tuple[str, ...] = ()
-    """Their ids. None means all."""
+    """An empty one lets everything through."""
+
+    runs: Sequence[str] = ()
+    suites: Sequence[str] = ()
+    excluded_suites: Sequence[str] = ()
+    hardware: str = ""
     backend: Backend | None = None
     precision: Precision | None = None
     protocol: Protocol | None = None
-    excluded_suites: tuple[str, ...] = ()
     min_speedup: float = 0
     top: int = 1
     drafts: bool = True
-    flawed: bool = False
-    dialogue: bool = False
-    """Only answers to a prompt that is stored."""
 
 
-@dataclass
 class Selection:
-    store: Store
-    filters: Filters
-    refuted: set[Ref] = field(default_factory=set)
-    """Attempts that passed once, and failed when they ran again."""
-    left_out: Counter[str] = field(default_factory=Counter)
-    """How many runs, by a reason that the user did not choose."""
-
-    def __post_init__(self) -> None:
-        self._run = lru_cache(maxsize=16)(self.store.run)
-        for sql in (FAILED_A_REMATCH, FAILED_A_REPLAY):
-            self.refuted.update(Ref(**row) for row in self.store.query(sql))
+    def __init__(
+        self, store: Store, filters: Filters, *, dialogues: bool = False, benchmark: bool = False
+    ) -> None:
+        """`dialogues` need a prompt. For a `benchmark`, KernelBench's own rule is good enough."""
+        self.store, self.filters = store, filters
+        self._dialogues, self._benchmark = dialogues, benchmark
+        self._run = lru_cache(maxsize=16)(store.run)
+        self._refuted = {
+            Ref(**row) for sql in (FAILED_A_REMATCH, FAILED_A_REPLAY) for row in store.query(sql)
+        }
+        wanted = wanted_runs(store, filters)
+        self.runs = {run["id"]: run for run in wanted if not self._objection(run)}
+        self.left_out = Counter(filter(None, map(self._objection, wanted)))
+        """How many runs, by a reason that the user did not choose."""
+        self.judged_again: dict[Ref, tuple[Store, str]] = {}
+        """The run that holds an attempt's newer verdict."""
 
     def load(self, ref: Ref) -> Kernel:
-        return Kernel(self._run(ref.run), self.store.attempt(*ref))
-
-    def runs(self) -> list[Row]:
-        """In an order that does not depend on how the database was put together."""
-        found = self.store.query(
-            """SELECT id, digest, suite, suite_id, flawed, best, backend, precision,
-                json_extract(settings, '$.mode') AS mode,
-                json_extract(settings, '$.protocol') AS protocol,
-                json_extract(settings, '$.baseline') AS baseline
-            FROM runs ORDER BY suite, CAST(suite_id AS INTEGER), problem, created_at, id"""
+        attempt = self.store.attempt(*ref)
+        if ref not in self.judged_again:
+            return Kernel(self._run(ref.run), attempt)
+        store, run_id = self.judged_again[ref]
+        fresh = store.attempt(run_id, ref.number)
+        attempt = attempt.but(
+            verdict=fresh.verdict,
+            confirmation=fresh.confirmation or attempt.confirmation,
+            variations=fresh.variations or attempt.variations,
         )
-        # A copy of a benchmark's problem is still that problem, wherever it was saved.
-        excluded = {run["digest"] for run in found if self._is_excluded(run["suite"])}
-        wanted = [run for run in found if run["digest"] not in excluded and self._is_wanted(run)]
-        self.left_out = Counter(filter(None, map(self._objection, wanted)))
-        return [run for run in wanted if not self._objection(run)]
+        return Kernel(store.run(run_id).but(id=ref.run), attempt)
 
-    def best(self, by: tuple[str, ...] = ("digest", "precision", "mode")) -> list[Ref]:
-        """The top kernels of each device, among the runs that agree in those columns."""
+    def best(self) -> list[Pick]:
+        """The top kernels of each problem, device, precision and mode."""
         groups = defaultdict(list)
-        for run in self.runs():
-            groups[tuple(run[column] for column in by)].append(run)
-        return [
-            ref
-            for runs in groups.values()
-            for ranking in self._rankings(runs)
-            for ref in islice(self._distinct(ranking), self.filters.top)
-        ]
+        for run in self.runs.values():
+            groups[run["digest"], run["precision"], run["mode"]].append(run)
+        picks: list[Pick] = []
+        for runs in groups.values():
+            seen: set[tuple[str, str]] = set()
+            for ranking in self._rankings(runs):
+                picks += ((ref,) for ref in islice(self._unseen(ranking, seen), self.filters.top))
+        return picks
 
     def admits(self, attempt: Attempt) -> bool:
-        filters = self.filters
+        """It is good enough to learn from."""
         return (
             is_verified(attempt)
-            and Ref(attempt.run, attempt.number) not in self.refuted
-            and attempt.speedup >= filters.min_speedup
-            and (filters.drafts or attempt.origin != "draft")
-            and (not filters.dialogue or attempt.origin == "draft" or is_dialogue(attempt))
+            and Ref(attempt.run, attempt.number) not in self._refuted
+            and attempt.speedup >= self.filters.min_speedup
+            and self.filters.hardware.casefold() in hardware_of(attempt).casefold()
+            and self.takes_kind_of(attempt)
         )
+
+    def takes_kind_of(self, attempt: Attempt) -> bool:
+        if attempt.origin == "draft":
+            return self.filters.drafts
+        return bool(attempt.messages) or not self._dialogues
 
     def _rankings(self, runs: list[Row]) -> Iterable[list[Ref]]:
         """One for each device. Nothing outranks the winner of its run, which won the rematches."""
@@ -120,35 +135,55 @@ class Selection:
                 by_device[row["hardware"] or ""].append((rank, Ref(run["id"], row["number"])))
         return ([ref for _, ref in sorted(by_device[name])] for name in sorted(by_device))
 
-    def _distinct(self, refs: list[Ref]) -> Iterator[Ref]:
-        seen = set()
+    def _unseen(self, refs: list[Ref], seen: set[tuple[str, str]]) -> Iterator[Ref]:
+        """The same code on another device is another measurement, but not another dialogue."""
         for ref in refs:
-            attempt = self.store.attempt(*ref)
-            if self.admits(attempt) and (key := fingerprint(attempt.code or "")) not in seen:
-                seen.add(key)
-                yield ref
-
-    def _is_excluded(self, suite: str | None) -> bool:
-        path = f"{suite}/".casefold()
-        names = self.filters.excluded_suites if suite else ()
-        return any(path.startswith(f"{name.rstrip('/')}/".casefold()) for name in names)
-
-    def _is_wanted(self, run: Row) -> bool:
-        filters = self.filters
-        return (
-            (not filters.runs or run["id"] in filters.runs)
-            and filters.backend in (None, run["backend"])
-            and filters.precision in (None, run["precision"])
-            and (filters.protocol != "kernelbench" or run["protocol"] == "kernelbench")
-        )
+            attempt = self.load(ref).attempt
+            if self.admits(attempt):
+                hardware = "" if self._dialogues else hardware_of(attempt)
+                if (key := (hardware, fingerprint(attempt.code or ""))) not in seen:
+                    seen.add(key)
+                    yield ref
 
     def _objection(self, run: Row) -> str | None:
-        if run["flawed"] and not self.filters.flawed:
-            return "of a flawed problem, whose reference is constant, random or not finite"
-        if self.filters.protocol not in (None, run["protocol"]):
+        is_lenient = run["protocol"] == "kernelbench"
+        if run["flawed"] and not (is_lenient and self._benchmark):
+            return "on a flawed problem, whose reference is constant, random or not finite"
+        if is_lenient and not (self._benchmark or self.filters.protocol):
             return "checked by KernelBench's rule alone (--protocol kernelbench takes those)"
         return None
 
 
-def is_dialogue(attempt: Attempt) -> bool:
-    return bool(attempt.messages and attempt.reply)
+def wanted_runs(store: Store, filters: Filters) -> list[Row]:
+    """In an order that does not depend on how the database was put together."""
+    runs, named = store.query(RUNS), set(filters.runs)
+    # A copy of a benchmark's problem is still that problem, wherever it was saved.
+    excluded = {run["digest"] for run in runs if _is_in(run["suite"], filters.excluded_suites)}
+    return [
+        run
+        for run in runs
+        if run["digest"] not in excluded
+        and (not named or run["id"] in named)
+        and (not filters.suites or _is_in(run["suite"], filters.suites))
+        and all(getattr(filters, name) in (None, run[name]) for name in SETTINGS)
+    ]
+
+
+def check_suites(store: Store, names: Iterable[str]) -> None:
+    """A misspelt name must not let a benchmark into training data in silence."""
+    suites = [row["suite"] for row in store.query("SELECT DISTINCT suite FROM runs ORDER BY 1")]
+    known = [*filter(None, suites), "KernelBench", "fuseloop"]
+    for name in names:
+        if not _is_in(name, ["KernelBench"]) and not any(_is_in(each, [name]) for each in known):
+            raise InputError(f"There is no suite {name!r}. Known: {', '.join(sorted(set(known)))}.")
+
+
+def hardware_of(attempt: Attempt) -> str:
+    environment = attempt.verdict.environment if attempt.verdict else None
+    return environment.device if environment else ""
+
+
+def _is_in(suite: str | None, names: Iterable[str]) -> bool:
+    """`KernelBench` holds `KernelBench/level2`."""
+    prefixes = tuple(f"{name.rstrip('/')}/".casefold() for name in names)
+    return suite is not None and f"{suite}/".casefold().startswith(prefixes)

@@ -1,0 +1,1 @@
+"""Runs from elsewhere: KernelBench's run folders, transcripts and other databases."""

@@ -1,0 +1,1 @@
+"""Scores by suite and model, on the terminal and as one page."""
