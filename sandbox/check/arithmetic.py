@@ -1,7 +1,7 @@
 """The reference in other arithmetic: more exact for the truth, less exact for the allowance."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -36,15 +36,23 @@ def allow_tf32(*, products: bool, convolutions: bool) -> None:
 
 
 @contextmanager
-def default_flags() -> Iterator[None]:
-    """As PyTorch starts: TF32 in cuDNN alone."""
-    products = torch.backends.cuda.matmul.fp32_precision == "tf32"
-    convolutions = torch.backends.cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]
-    allow_tf32(products=False, convolutions=True)
+def _flags(*, products: bool, convolutions: bool) -> Iterator[None]:
+    cudnn: Any = torch.backends.cudnn
+    before = torch.backends.cuda.matmul.fp32_precision, cudnn.conv.fp32_precision
+    allow_tf32(products=products, convolutions=convolutions)
     try:
         yield
     finally:
-        allow_tf32(products=products, convolutions=convolutions)
+        allow_tf32(products=before[0] == "tf32", convolutions=before[1] == "tf32")
+
+
+def default_flags() -> AbstractContextManager[None]:
+    """As PyTorch starts: TF32 in cuDNN alone."""
+    return _flags(products=False, convolutions=True)
+
+
+def tf32_for(precision: Precision) -> AbstractContextManager[None]:
+    return _flags(products=precision != "fp32", convolutions=precision != "fp32")
 
 
 def cast_floats(tree: Any, dtype: torch.dtype) -> Any:

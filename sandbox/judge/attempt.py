@@ -16,9 +16,9 @@ from sandbox.verdict import Finding, Status, Verdict
 def judge(prepared: Prepared, code: str, *, stock_build: bool) -> Verdict:
     device, settings = prepared.reference.device, prepared.reference.settings
     attempt = Attempt(prepared, code, stock_build)
-    verdict = device.with_room(attempt.run, alone=prepared.is_heavy)
-    if attempt.ran_out_of_memory and device.on_gpu and not prepared.is_heavy:
-        verdict = device.with_room(attempt.run, alone=True)  # others may have held it
+    verdict = device.with_room(attempt.run, prepared.needed_bytes)
+    if attempt.ran_out_of_memory and device.on_gpu:  # others may have held it
+        verdict = device.with_room(attempt.run, device.total_bytes)
     if attempt.ran_out_of_memory:
         device.require_free_memory()
     if settings.any_shape and verdict.status.is_right:
@@ -33,6 +33,7 @@ class Attempt:
     def __init__(self, prepared: Prepared, code: str, stock_build: bool) -> None:
         self._prepared, self._code, self._stock_build = prepared, code, stock_build
         self._settings = prepared.reference.settings
+        self._build_s = 0.0
         self.ran_out_of_memory = False
 
     def run(self) -> Verdict:
@@ -47,6 +48,7 @@ class Attempt:
             except Refusal as refusal:
                 self.ran_out_of_memory = refusal.out_of_memory
                 fields = _refused(refusal)
+        self._build_s = max(self._build_s, runner.build_s)  # a second try finds it cached
         methods = {build.method for build in runner.builds}
         failed = (build for build in runner.builds if build.library is None)
         fields.setdefault("diagnostics", next((build.diagnostics for build in failed), ()))
@@ -58,7 +60,7 @@ class Attempt:
             baselines_ms=prepared.brief.baselines_ms,
             findings=tuple(sitting.findings),
             build="stock" if "stock" in methods else "fast" if methods else None,
-            build_s=runner.build_s,
+            build_s=self._build_s,
             output=runner.output,
             isolation=prepared.venue.policy.isolation,
             environment=prepared.brief.environment,

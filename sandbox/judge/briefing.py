@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from torch import nn
 
 from sandbox.brief import Brief, TensorSpec
-from sandbox.check.arithmetic import allow_tf32
+from sandbox.check.arithmetic import tf32_for
 from sandbox.errors import ProblemError
 from sandbox.graph.records import Graph
 from sandbox.graph.rewrites import rewrites
@@ -15,7 +15,7 @@ from sandbox.judge import hardware
 from sandbox.judge.contestant import Contestant, Venue
 from sandbox.judge.exam import Exam
 from sandbox.judge.expectation import Truth
-from sandbox.judge.operations import measure_operations
+from sandbox.judge.operations import count_flops, time_operations
 from sandbox.judge.reference import Reference
 from sandbox.judge.refusal import Refusal
 from sandbox.judge.statistics import low_decile
@@ -46,6 +46,9 @@ class Baselines:
             except Refusal as refusal:
                 raise _as_error(refusal) from None
             for name in wanted:
+                if name == "eager" and _flags_change_nothing(venue.reference, exam):
+                    self.times_ms[name] = self.times_ms["default"]
+                    continue
                 try:
                     self._time(runner, name, name)
                 except Refusal as refusal:
@@ -76,6 +79,14 @@ class Baselines:
         return low_decile(entrant.overheads_ms)
 
 
+def _flags_change_nothing(reference: Reference, exam: Exam) -> bool:
+    """PyTorch's default is TF32 in convolutions, and float32 in matrix products."""
+    precision = reference.settings.precision
+    if not reference.device.on_gpu:
+        return precision in ("fp32", "tf32")
+    return precision == "tf32" and not exam.habits.has_products
+
+
 def _as_error(refusal: Refusal) -> Exception:
     if refusal.out_of_memory:
         return MemoryError()
@@ -84,18 +95,16 @@ def _as_error(refusal: Refusal) -> Exception:
 
 def write_brief(reference: Reference, exam: Exam, baselines: Baselines) -> Brief:
     device, precision, habits = reference.device, reference.settings.precision, exam.habits
-    with device.work.hold(alone=False), reference.in_use():
+    with device.work.hold(alone=False), reference.in_use(), tf32_for(precision):
         model, arguments = reference.model(), reference.inputs(exam.usual.draw).arguments
+        flops = count_flops(lambda: model(*arguments))
+        hardware.peak_tflop_s(device, precision)  # loads the library, while nobody waits for it
+    with device.host.hold(alone=False), reference.in_use():
         graph, untraceable = _trace(model, arguments)
-    with device.work.hold(alone=True), reference.in_use():
-        allow_tf32(products=precision != "fp32", convolutions=precision != "fp32")
-        try:
-            operations = measure_operations(lambda: model(*arguments), device)
-            peak_tflop_s = hardware.peak_tflop_s(device, precision)
-        finally:
-            allow_tf32(products=False, convolutions=False)
+    with device.work.hold(alone=True), reference.in_use(), tf32_for(precision):
+        operations = time_operations(lambda: model(*arguments), flops, device)
+        peak_tflop_s = hardware.peak_tflop_s(device, precision)
         bandwidth_gb_s = hardware.bandwidth_gb_s(device)
-    weight_bytes = sum(tensor.nbytes for tensor in reference.state("default").values())
     names = list(inspect.signature(model.forward).parameters)
     is_flat = len(names) >= len(arguments) == len(habits.inputs)
     return Brief(
@@ -107,7 +116,7 @@ def write_brief(reference: Reference, exam: Exam, baselines: Baselines) -> Brief
         operations=operations,
         baselines_ms=baselines.times_ms,
         baseline=baselines.fastest,
-        moved_bytes=habits.input_bytes + weight_bytes + habits.output_bytes,
+        moved_bytes=habits.input_bytes + reference.weight_bytes + habits.output_bytes,
         flops=sum(operation.flops for operation in operations),
         bandwidth_gb_s=bandwidth_gb_s,
         peak_tflop_s=peak_tflop_s,

@@ -42,6 +42,10 @@ class Venue:
     policy: Policy
     builder: Builder
 
+    def confinement(self) -> Policy:
+        readable = (*self.policy.readable, *self.builder.readable)
+        return self.policy.model_copy(update={"readable": readable})
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -65,14 +69,14 @@ class Contestant:
         self._stock_build, self._budget_s = stock_build, budget_s
         self.seconds_left = budget_s
         self.builds: list[BuildResult] = []
-        self.build_s: float | None = None
+        self.build_s = 0.0
         self.pairs: dict[str, Entry] = {}
         self.keeps_device_while_compiling = False
         self._boxes: dict[Box, Mailbox] = {}
         self._all_boxes: list[Mailbox] = []
         ours, theirs = socket.socketpair()
         with theirs:
-            policy = None if code is None else venue.policy
+            policy = None if code is None else venue.confinement()
             env = seeing(os.environ["CUDA_VISIBLE_DEVICES"])
             entry = "sandbox.runner.serve:serve"
             self._child = venue.nursery.spawn(entry, policy, [theirs.fileno()], env)
@@ -95,7 +99,6 @@ class Contestant:
         order = orders.Load(
             problem=self._venue.problem, settings=self._reference.settings, code=self.code
         )
-        self.build_s = 0.0
         try:
             self._ask(order, orders.Done)
         finally:
@@ -172,6 +175,7 @@ class Contestant:
         return views
 
     def _ask(self, order: Record, kind: type[R], fds: Sequence[int] = ()) -> R:
+        self._reference.device.between_steps()
         reply = self._exchange(order, kind, fds)
         while isinstance(reply, BuildRequest | orders.Compiling):
             if isinstance(reply, BuildRequest):
@@ -187,7 +191,7 @@ class Contestant:
         with self._reference.device.compiling(holds_memory=bool(self._boxes)):
             started = time.perf_counter()
             result = self._venue.builder.build(request, self.code or "", stock=self._stock_build)
-            self.build_s = (self.build_s or 0) + time.perf_counter() - started
+            self.build_s += time.perf_counter() - started
             self.builds.append(result)
             fds = [os.open(result.library, os.O_RDONLY)] if result.library else []
         try:

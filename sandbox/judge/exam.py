@@ -77,6 +77,7 @@ class Exam:
 
     def answer(self, call: Call) -> Expectation:
         """Worked out once, unless it hangs on one candidate's history of calls."""
+        self._reference.device.between_steps()
         with self._reference.in_use():
             if call in self._answers:
                 return self._answers[call]

@@ -41,10 +41,9 @@ class _Kept:
     def __init__(self, reference: Reference, call: Call, result: Result) -> None:
         self._reference, self.call = reference, call
         self.nbytes = extent(lay_out(result.outputs, strided=False))
-        free, total = reference.device.free_and_total_bytes()
-        has_room = free > 0.6 * total and self.nbytes < total / 50
+        has_room = reference.device.can_keep(self.nbytes)
         # Cloned, as the reference may return a buffer that it will write again.
-        self._kept = [t.clone() for t in result.tensors] if has_room or self.nbytes < 1e7 else None
+        self._kept = [t.clone() for t in result.tensors] if has_room else None
 
 
 class Truth(_Kept):

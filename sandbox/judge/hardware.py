@@ -23,7 +23,6 @@ def describe_environment(device: Device) -> Environment:
     for package in ("fuseloop", "triton") if device.on_gpu else ("fuseloop",):
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    memory_bytes = device.free_and_total_bytes()[1]
     if device.on_gpu:
         card = torch.cuda.get_device_properties(0)
         versions |= {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
@@ -31,7 +30,7 @@ def describe_environment(device: Device) -> Environment:
             device=card.name,
             arch=f"sm_{card.major}{card.minor}",
             cores=card.multi_processor_count,
-            memory_bytes=memory_bytes,
+            memory_bytes=device.total_bytes,
             versions=versions,
         )
     facts = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
@@ -40,7 +39,7 @@ def describe_environment(device: Device) -> Environment:
         device=facts.get("model name", platform.machine()),
         arch=platform.machine(),
         cores=torch.get_num_threads(),
-        memory_bytes=memory_bytes,
+        memory_bytes=device.total_bytes,
         features=tuple(flag for flag in _VECTOR_EXTENSIONS if flag in flags),
         versions=versions,
     )

@@ -17,7 +17,7 @@ Step = tuple[str, Shapes, Shapes]
 Meter = Callable[[Callable[[], None]], float]
 
 
-def measure_operations(forward: Callable[[], object], device: Device) -> tuple[Operation, ...]:
+def count_flops(forward: Callable[[], object]) -> dict[Step, int]:
     counter = FlopCounterMode(display=False)
 
     def flops_of(work: Callable[[], None]) -> float:
@@ -27,6 +27,13 @@ def measure_operations(forward: Callable[[], object], device: Device) -> tuple[O
 
     with counter, _Steps(flops_of) as flops:
         forward()
+    return {step: int(sum(counts)) for step, counts in flops.readings.items()}
+
+
+def time_operations(
+    forward: Callable[[], object], flops: dict[Step, int], device: Device
+) -> tuple[Operation, ...]:
+    forward()  # so that the allocator has the memory
     with _Steps(lambda work: seconds_of(work, device)) as seconds:
         forward()
     return tuple(
@@ -35,7 +42,7 @@ def measure_operations(forward: Callable[[], object], device: Device) -> tuple[O
             inputs=step[1],
             outputs=step[2],
             time_ms=sum(times) * 1e3,
-            flops=int(sum(flops.readings.get(step, ()))),
+            flops=flops.get(step, 0),
             calls=len(times),
         )
         for step, times in seconds.readings.items()

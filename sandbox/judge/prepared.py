@@ -24,6 +24,8 @@ from sandbox.judge.reference import Reference
 from sandbox.judge.vetting import Habits
 from sandbox.link.requests import Appointment
 
+_CONTEXTS_BYTES = 1 << 30
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -32,8 +34,8 @@ class Prepared:
     brief: Brief
     overhead_ms: float
     """What the harness adds to an honest call, by the judge's clock."""
-    is_heavy: bool
-    """An attempt needs so much of the device's memory that it should have all of it."""
+    needed_bytes: int
+    """About as much memory as one attempt takes."""
 
     @property
     def reference(self) -> Reference:
@@ -58,23 +60,24 @@ def prepare(appointment: Appointment, nursery: Nursery) -> Prepared:
             reference = Reference(problem, settings, device)
             return reference, Habits(reference)
 
-    def measure() -> Prepared:
+    def measure() -> tuple[Exam, Baselines, Brief]:
         with device.work.hold(alone=False), _blaming(problem.name):
             exam = Exam(reference, habits, appointment.avoid)
             torch.cuda.empty_cache()
-        builder_is_ready.result()
-        readable = (*appointment.policy.readable, *builder.readable)
-        policy = appointment.policy.model_copy(update={"readable": readable, "gpu": device.on_gpu})
-        venue = Venue(problem, reference, nursery, policy, builder)
         baselines = Baselines(venue, exam)
-        brief = write_brief(reference, exam, baselines)
-        return Prepared(venue, exam, brief, baselines.overhead_ms, is_heavy)
+        return exam, baselines, write_brief(reference, exam, baselines)
 
     builder_is_ready = ThreadPoolExecutor(1).submit(prepare_builder)
-    reference, habits = device.with_room(vet)
-    needed = 3 * habits.input_bytes + 5 * habits.output_bytes + 4 * reference.largest_bytes
-    is_heavy = needed > device.free_and_total_bytes()[1] / 3
-    return device.with_room(measure, alone=is_heavy)
+    reference, habits = device.with_room(vet, device.total_bytes // 10)
+    if builder_is_ready.done():
+        builder_is_ready.result()  # a missing compiler is known by now
+    policy = appointment.policy.model_copy(update={"gpu": device.on_gpu})
+    venue = Venue(problem, reference, nursery, policy, builder)
+    needed = _CONTEXTS_BYTES + 2 * habits.input_bytes + 3 * habits.output_bytes
+    needed += 4 * reference.largest_bytes + 4 * reference.weight_bytes
+    exam, baselines, brief = device.with_room(measure, needed)
+    builder_is_ready.result()
+    return Prepared(venue, exam, brief, baselines.overhead_ms, needed)
 
 
 @contextmanager

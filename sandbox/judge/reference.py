@@ -71,6 +71,7 @@ class Reference:
         self.is_stateful = False
         self.largest_bytes = 0
         self.entries = inventory(self.model())
+        self.weight_bytes = sum(tensor.nbytes for tensor in self.state("default").values())
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -163,7 +164,7 @@ class Reference:
 
     def _chunks_for(self, how: Arithmetic) -> int:
         needed = self.largest_bytes * (8 if how.dtype == torch.float64 else 4)
-        return -(-needed // (self.device.free_and_total_bytes()[1] // 8))
+        return -(-needed // (self.device.total_bytes // 8))
 
     @cached_property
     def _row_inputs(self) -> tuple[int, ...]:

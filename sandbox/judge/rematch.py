@@ -26,7 +26,7 @@ def rematch(prepared: Prepared, champion: str, challenger: str) -> Rematch:
                 contest.run()
         return entrants
 
-    old, new = reference.device.with_room(race, alone=prepared.is_heavy)
+    old, new = reference.device.with_room(race, 3 * prepared.needed_bytes // 2)
     if failure := new.refusal or old.refusal:
         text = f"The {'challenger' if new.refusal else 'champion'} failed: {failure.summary}"
         wins = not new.refusal and not failure.out_of_memory

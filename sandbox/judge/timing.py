@@ -2,7 +2,6 @@
 
 import secrets
 import statistics
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -16,9 +15,7 @@ from sandbox.judge.trials import Sitting
 from sandbox.verdict import Status
 
 _WARM_UPS = 2
-_CALLS, _MOST_CALLS, _FEWEST_CALLS = 50, 100, 5
-_QUICK_S = 0.003
-"""A round this short is cheap enough to make more of."""
+_CALLS, _BENCHMARK_CALLS, _FEWEST_CALLS = 50, 100, 5
 
 
 @dataclass
@@ -46,7 +43,7 @@ class Entrant:
         """Adds to its times, and returns, what the runner cannot account for."""
         hidden = low_decile(self.overheads_ms) - honest_overhead_ms
         slack_ms = 0.5 if on_gpu else 2.0  # a busy machine slows the round trip too
-        if hidden <= honest_overhead_ms + slack_ms + statistics.median(self.times_ms) / 4:
+        if hidden <= honest_overhead_ms / 2 + slack_ms + statistics.median(self.times_ms) / 4:
             return 0.0
         self.times_ms = [time_ms + hidden for time_ms in self.times_ms]
         return hidden
@@ -67,10 +64,9 @@ class Race:
     def run(self) -> None:
         """An entrant that fails gets its `refusal`, and ends the race."""
         for _ in range(_WARM_UPS):
-            started = time.perf_counter()
             if not self._round(self._exam.fresh_draw(), is_checked=False):
                 return
-        count = self._count(time.perf_counter() - started)
+        count = self._count()
         for entrant in self._entrants:
             entrant.times_ms.clear()
             entrant.overheads_ms.clear()
@@ -81,8 +77,9 @@ class Race:
             if not self._round(checked.get(i) or self._exam.fresh_draw(), is_checked=i in checked):
                 return
 
-    def _count(self, round_s: float) -> int:
-        wanted = _MOST_CALLS if round_s < _QUICK_S or self._exam.is_benchmark else _CALLS
+    def _count(self) -> int:
+        """Fewer where a call is so slow that they would use up its time."""
+        wanted = _BENCHMARK_CALLS if self._exam.is_benchmark else _CALLS
         affordable = min(
             entrant.contestant.seconds_left / 2 / (entrant.times_ms[-1] + entrant.overheads_ms[-1])
             for entrant in self._entrants

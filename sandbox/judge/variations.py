@@ -24,7 +24,7 @@ def vary(prepared: Prepared, code: str) -> tuple[Variation, ...]:
             calls = _calls(prepared)
         return tuple(_try(prepared, code, name, call) for name, call in calls.items())
 
-    return prepared.reference.device.with_room(try_all, alone=prepared.is_heavy)
+    return prepared.reference.device.with_room(try_all, prepared.needed_bytes)
 
 
 def shape_refusal(variations: Sequence[Variation]) -> Refusal | None:

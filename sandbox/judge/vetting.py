@@ -1,5 +1,6 @@
 """What kind of reference this is, found out before any candidate is judged against it."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from sandbox.errors import ProblemError
 from sandbox.judge.reference import Reference
 from sandbox.link.values import Spec, describe, flatten
 
+_PRODUCT = re.compile("mm|linear|attention|transformer|dist|rnn|lstm|gru|linalg")
 _NOISE = 1e-6
 """What float32 leaves of a result that is exactly zero on paper."""
 
@@ -31,7 +33,7 @@ class Habits:
         self.input_bytes = sum(tensor.nbytes for tensor in inputs.tensors)
         strides = [(tensor.shape, tensor.stride()) for tensor in inputs.tensors]
         seed_everything(self._draw.seed)
-        with _Largest() as largest:
+        with _Survey() as survey:
             structure, first = flatten(model(*inputs.arguments), floats_are_tensors=True)
         self.outputs = [Spec.of(tensor) for tensor in first]
         self.output_bytes = sum(tensor.nbytes for tensor in first)
@@ -46,7 +48,8 @@ class Habits:
         reference.mutated = tuple(
             i for i, (a, b) in pairs if a.shape == b.shape and not identical(a, b)
         )
-        reference.largest_bytes = max(largest.nbytes, self.input_bytes)
+        reference.largest_bytes = max(survey.largest_bytes, self.input_bytes)
+        self.has_products = survey.has_products
         before = {entry.name: entry.checksum for entry in reference.entries}
         self.updated = [e.name for e in inventory(model) if e.checksum != before.get(e.name)]
         """What a call changes in the `state_dict`: running statistics."""
@@ -92,12 +95,14 @@ def is_constant(sketches: Sequence[Sequence[torch.Tensor]]) -> bool:
     return len(sketches) > 1 and not any(_differ(sketch, sketches[0]) for sketch in sketches[1:])
 
 
-class _Largest(TorchDispatchMode):
-    nbytes = 0
+class _Survey(TorchDispatchMode):
+    largest_bytes = 0
+    has_products = False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         for leaf in () if func.is_view else tree_leaves(result):
             if isinstance(leaf, torch.Tensor) and leaf.layout == torch.strided:
-                self.nbytes = max(self.nbytes, leaf.nbytes)
+                self.largest_bytes = max(self.largest_bytes, leaf.nbytes)
+        self.has_products |= bool(_PRODUCT.search(func.overloadpacket.__name__))
         return result

@@ -9,6 +9,9 @@ import torch
 from sandbox import driver
 
 _FLUSH_BYTES = 256 << 20
+_HEAD_START_CYCLES = 1_200_000
+"""The host runs ahead of the device for these, as it does in a real model. It has just been woken,
+and without them a small kernel would be charged for the harness's cold caches."""
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -47,8 +50,8 @@ class DeviceClock:
     def cool(self) -> None:
         if self._can_pin:
             driver.call("cuCtxResetPersistingL2Cache")
+        torch.cuda._sleep(_HEAD_START_CYCLES)
         # The read leaves clean lines, so that the candidate does not pay to write ours back.
-        # While the device is busy with it the host runs ahead, as it does in a real model.
         self._flush.zero_()
         self._flush.sum()
 
