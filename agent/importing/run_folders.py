@@ -68,7 +68,7 @@ class ResultLine(BaseModel):
 
 
 def is_run_folder(folder: Path) -> bool:
-    return any(_files(folder))
+    return any(_files(folder)) or (folder / "results.jsonl").is_file()
 
 
 def read_samples(folder: Path) -> dict[Place, Sample]:

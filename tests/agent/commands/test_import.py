@@ -7,6 +7,8 @@ import pytest
 from agent.store.store import Store
 from sandbox.errors import MachineError
 from sandbox.settings import Settings
+from tests.agent.commands.conftest import Agent
+from tests.agent.scripted_agent import ROOT
 from tests.agent.scripted_judges import PROBLEM, kernel, reply
 from tests.agent.stored_runs import DATABASE, finished, save, timed
 from tests.agent.stories import tried
@@ -60,6 +62,18 @@ def test_a_run_folder_is_judged_again_and_what_does_not_hold_is_listed(agent, ru
     assert second.attempts[0].verdict.status == "no_code"
     [score] = agent.json("report")
     assert (score["problems"], score["best_of_run"]["correct"]) == (2, 0.5)
+
+
+@pytest.mark.slow
+def test_the_real_judge_refuses_what_kernelbench_passed(folder):
+    case = ROOT / "tests/cases/relu"
+    write(Path("checkout/KernelBench/level1/19_ReLU.py"), (case / "problem.py").read_text())
+    write(RUN / "level_1_problem_19_sample_0_kernel.py", (case / "identity.py").read_text())
+    write(RUN / "eval_results.json", json.dumps({"19": [grade(0, True)]}))
+    [run] = Agent().json("import", RUN, "--baseline", "eager")
+    [attempt] = run["attempts"]
+    assert (attempt["claim"]["right"], attempt["kernelbench_pass"]) == (True, True)
+    assert attempt["status"] == "mismatch"
 
 
 def test_importing_twice_adds_nothing_even_from_another_place(agent, run_folder, judges):
