@@ -148,9 +148,9 @@ class Builder:
         # Headers from elsewhere can change while the request stays the same.
         flags = " ".join(("", *request.extra_cflags, *request.extra_cuda_cflags))
         outside = any(request.extra_include_paths) or re.search(r" -(I|include|isystem)", flags)
-        cuda = self._cuda if request.uses_cuda and self._arch else None
-        parts = (self._identity, cuda, _processor(), stock, request, outside and uuid.uuid4())
-        return _digest(parts)
+        # The kit's folder stands for the toolchain, and a fast library names it.
+        toolchain = (self._kit.folder, self._identity, _processor())
+        return _digest((toolchain, stock, request, outside and uuid.uuid4()))
 
     @contextmanager
     def _workshop(self, uses_cuda: bool) -> Iterator[Workshop]:
@@ -191,15 +191,15 @@ class Builder:
         cuda = None
         with suppress(MachineError):
             cuda = self._cuda
-        folder = self._root / "kits" / _digest((self._host, cuda, sys.version, texts))
+        toolchain = (self._host, cuda, os.environ.get("CC"), sys.version)
+        folder = self._root / "kits" / _digest((toolchain, texts))
         return Kit(folder, self._host, self._workshop)
 
     @cached_property
     def _identity(self) -> str:
-        """Changes with the compiler, with Python, with torch, and with this package."""
+        """Changes with this package."""
         own = sorted(path for path in Path(__file__).parent.rglob("*.*") if path.suffix != ".pyc")
-        texts = [path.read_bytes() for path in (self._host.torch / "version.py", *own)]
-        return _digest((self._host, os.environ.get("CC"), sys.version, texts))
+        return _digest([path.read_bytes() for path in own])
 
 
 def _processor() -> str:

@@ -48,7 +48,7 @@ OpenWorkshop = Callable[[bool], AbstractContextManager[Workshop]]
 
 class Kit:
     def __init__(self, folder: Path, host: Host, workshop: OpenWorkshop) -> None:
-        self._folder = folder
+        self.folder = folder
         self._host = host
         self._workshop = workshop
 
@@ -60,13 +60,13 @@ class Kit:
             self._drop_unused_kits()
             with ThreadPoolExecutor(len(missing)) as pool:
                 list(pool.map(self._make, missing))
-        os.utime(self._folder)
+        os.utime(self.folder)
         for part in parts:
             if failure := self._receipt(part).read_text():
                 raise Declined(failure)
 
     def bridges(self, cuda: bool) -> list[Path]:
-        return [self._folder / f"{name}.so" for name in ("bridge", "cuda")[: 1 + cuda]]
+        return [self.folder / f"{name}.so" for name in ("bridge", "cuda")[: 1 + cuda]]
 
     def exports(self, cuda: bool) -> frozenset[str]:
         """The symbols of torch's that a library will find when it is loaded."""
@@ -78,27 +78,27 @@ class Kit:
 
     @cached_property
     def operators(self) -> Operators:
-        return Operators.model_validate_json((self._folder / "operators.json").read_bytes())
+        return Operators.model_validate_json((self.folder / "operators.json").read_bytes())
 
     @cached_property
     def cpp_survey(self) -> Survey:
-        return Survey.model_validate_json((self._folder / "cpp.json").read_bytes())
+        return Survey.model_validate_json((self.folder / "cpp.json").read_bytes())
 
     @cached_property
     def cuda_survey(self) -> Survey:
-        return Survey.model_validate_json((self._folder / "cuda.json").read_bytes())
+        return Survey.model_validate_json((self.folder / "cuda.json").read_bytes())
 
     @cached_property
     def _cpp_exports(self) -> frozenset[str]:
-        return frozenset((self._folder / "bridge.exports").read_text().split())
+        return frozenset((self.folder / "bridge.exports").read_text().split())
 
     @cached_property
     def _cuda_exports(self) -> frozenset[str]:
-        return self._cpp_exports.union((self._folder / "cuda.exports").read_text().split())
+        return self._cpp_exports.union((self.folder / "cuda.exports").read_text().split())
 
     def _receipt(self, part: Callable[[], Files]) -> Path:
         """Written last. It is empty, or says why the part cannot be made with this toolchain."""
-        return self._folder / f"{part.__name__.removeprefix('_make_')}.done"
+        return self.folder / f"{part.__name__.removeprefix('_make_')}.done"
 
     def _is_settled(self, part: Callable[[], Files]) -> bool:
         """A failure is believed only for a while: the user may have mended the machine."""
@@ -118,7 +118,7 @@ class Kit:
             except Declined as failure:
                 files = {receipt.name: str(failure).encode()}
             for name, data in files.items():
-                write_whole(self._folder / name, data)
+                write_whole(self.folder / name, data)
 
     def _make_operators(self) -> Files:
         return {"operators.json": read_operators(self._host.torch).model_dump_json().encode()}
@@ -178,9 +178,9 @@ class Kit:
         return Flags(request, self.defaults, self._host, shop.cuda)
 
     def _drop_unused_kits(self) -> None:
-        for other in self._folder.parent.glob("*"):
+        for other in self.folder.parent.glob("*"):
             with suppress(FileNotFoundError):
-                if other != self._folder and other.stat().st_mtime < time.time() - _UNUSED_FOR_S:
+                if other != self.folder and other.stat().st_mtime < time.time() - _UNUSED_FOR_S:
                     shutil.rmtree(other)
 
 

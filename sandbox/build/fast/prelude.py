@@ -23,6 +23,10 @@ _ALWAYS_EMPTY = ("c10/util/Exception.h", "c10/util/ArrayRef.h")
 
 _ACCESSORS = r"[aA]ccessor|PtrTraits"
 _HALVES = r"\b(?:Half|BFloat16|AT_DISPATCH_\w+_AND\w*)\b"
+# The usual mentions of those types, for which their names are enough.
+_HALVES_BY_NAME = re.compile(
+    r"ScalarType::\w+|(?:\*\s*>\s*\(|\*\s*\))\s*\w+\.\w*data_ptr<\w+::\w+>\(\)(?!\s*[-+\[])"
+)
 # Real headers for a source that matches, if torch would have included them.
 _ON_DEMAND = {
     "c10/util/Half.h": _HALVES,
@@ -109,7 +113,8 @@ class Prelude:
     def _opening(self, entry_points: str) -> str:
         """Stands for the header on the first line, which `load_inline` put there."""
         words = self.code.words
-        light = [name for name, pattern in _ON_DEMAND.items() if self.code.find(pattern)]
+        text = _HALVES_BY_NAME.sub("", self.code.bare)
+        light = [name for name, pattern in _ON_DEMAND.items() if re.search(pattern, text)]
         accessors = self.code.find(_ACCESSORS)
         binds = "PYBIND11_MODULE" in words and "torch/extension.h" in self._layer_headers
         headers = [
@@ -141,7 +146,9 @@ class Prelude:
     def _borrowed_headers(self) -> list[str]:
         """Those with a name that the source takes for granted, or that it would clash with."""
         tables = [table for layer in self.included for table in (layer.names, layer.macros)]
-        found = {table.get(word) for table in tables for word in self.code.free_words}
+        # With <cuda/pipeline>, it has the namespace `cuda` already.
+        words = self.code.free_words - {name.partition("/")[0] for _, name in self.code.includes}
+        found = {table.get(word) for table in tables for word in words}
         return sorted(filter(None, found))
 
     def _function_names(self) -> set[str]:

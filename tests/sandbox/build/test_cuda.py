@@ -76,6 +76,33 @@ def test_a_cuda_error_is_raised_as_torch_does(built):
         built[0].check(1)
 
 
+@pytest.fixture(scope="module")
+def with_libraries(load, sources):
+    return load(
+        name="libraries",
+        cpp_sources="std::vector<torch::Tensor> forward(torch::Tensor x);",
+        cuda_sources=sources["libraries.cu"],
+        functions=["forward"],
+    )
+
+
+@pytest.mark.slow
+def test_the_toolkits_libraries_take_the_fast_build(with_libraries):
+    result = with_libraries[1]
+    assert result.fallback is None
+    assert [it.name for it in result.kernels if it.tensor_cores] == ["product"]
+
+
+@pytest.mark.gpu
+def test_halves_accessors_and_tensor_cores_run(with_libraries):
+    module, result = with_libraries
+    x = (torch.arange(256, device="cuda") % 7).view(16, 16).half()
+    squares, product = module.forward(x)
+    assert result.fallback is None
+    assert torch.equal(squares, x * x)
+    assert torch.equal(product, x.float() @ x.float())
+
+
 def test_errors_in_device_code_and_bindings_come_from_the_fast_build(run_candidate):
     text = '''source = """
 __global__ void add(half* x) {
