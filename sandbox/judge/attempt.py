@@ -81,16 +81,14 @@ class Attempt:
             if entrant.refusal:
                 raise entrant.refusal
             profile = runner.call(entrant.instance, exam.fresh_draw(), "profile").returned
-        kernels = ownership.kernels_of(runner, profile, self._settings.on_gpu)
+            kernels = ownership.kernels_of(runner, profile, self._settings.on_gpu)
+            draws = [trial.calls[-1].call.draw for trial in exam.trials if trial.calls]
+            is_own = ownership.did_own_work(runner, entrant.instance, kernels, draws)
         launches, most = sum(kernel.launches for kernel in kernels), self._settings.max_kernels
         if most and launches > most:
             names = ", ".join(kernel.name for kernel in kernels)
             summary = f"It makes {launches} launches, and the limit is {most}."
             raise Refusal(Status.VIOLATION, summary, f"They are: {names}.")
-        with work.hold(alone=False):
-            draws = [trial.calls[-1].call.draw for trial in exam.trials if trial.calls]
-            is_own = ownership.did_own_work(runner, entrant.instance, kernels, draws)
-
         if hidden_ms := entrant.bound_by_judges_clock(prepared.overhead_ms, self._settings.on_gpu):
             text = f"{hidden_ms:.3g} ms a call escaped its own clock, and were added to its time."
             sitting.findings.append(Finding(kind="hidden_time", text=text))

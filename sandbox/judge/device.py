@@ -28,6 +28,8 @@ class Device:
 
     def __init__(self, on_gpu: bool, locks: Path) -> None:
         self.on_gpu = on_gpu
+        if on_gpu:  # many judges share the cores, and OpenMP's idle threads spin
+            torch.set_num_threads(1)
         self.torch = torch.device("cuda" if on_gpu else "cpu")
         name = f"gpu-{torch.cuda.get_device_properties(0).uuid}" if on_gpu else "cpu"
         self._memory = Shares(locks / f"fuseloop-{name}-memory.lock")
@@ -44,7 +46,7 @@ class Device:
             yield
 
     def between_steps(self) -> None:
-        """Lets a waiting timing go first, and gives back spare memory if it is scarce."""
+        """Lets waiting timings pass now and then, and gives back spare memory if it is scarce."""
         if (
             self.on_gpu
             and _spare_bytes() > 1e9

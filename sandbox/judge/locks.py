@@ -1,6 +1,7 @@
 """Locks that hold across threads, processes and users, and that a holder's death frees."""
 
 import fcntl
+import itertools
 import os
 import threading
 import time
@@ -13,8 +14,6 @@ from sandbox.errors import MachineError
 
 
 class _Lock(ABC):
-    """Everyone queues at a gate, so that many small claims cannot starve a large one."""
-
     def __init__(self, path: Path) -> None:
         self._path, self._gate = path, path.with_suffix(".gate")
         self._held = threading.local()
@@ -39,13 +38,8 @@ class _Lock(ABC):
 
     def _take(self, claim: int) -> None:
         self._held.fds = []
-        gate = _open(self._gate)
-        try:
-            fcntl.flock(gate, fcntl.LOCK_EX)
-            self._wait_for(claim, self._held.fds)
-        finally:
-            os.close(gate)
-        self._held.claim = claim
+        self._wait_for(claim, self._held.fds)
+        self._held.claim, self._held.since = claim, time.monotonic()
 
     def _give_up(self) -> None:
         self._held.claim = None
@@ -57,24 +51,30 @@ class _Lock(ABC):
 
 
 class Turns(_Lock):
-    """Held alone, or shared."""
+    """Held alone, or shared.
+
+    Whoever wants it alone holds the gate shut, so the two kinds go in batches: the sharers
+    finish, all who waited have their turns, and then the next sharers come in together.
+    """
+
+    _PATIENCE_S = 4
 
     def hold(self, *, alone: bool) -> AbstractContextManager[None]:
         return self._holding(fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
 
     def make_way(self) -> None:
-        """A sharer calls this between its steps, so that nobody waits for all of them."""
-        if getattr(self._held, "claim", None) != fcntl.LOCK_SH:
-            return
-        if (gate := _try(self._gate)) is None:
+        """A sharer calls this between its steps, so that a long job holds nobody up for long."""
+        is_sharing = getattr(self._held, "claim", None) == fcntl.LOCK_SH
+        if is_sharing and time.monotonic() - self._held.since > self._PATIENCE_S:
             self._give_up()
             self._take(fcntl.LOCK_SH)
-        else:
-            os.close(gate)
 
     def _wait_for(self, claim: int, fds: list[int]) -> None:
-        fds.append(_open(self._path))
+        fds += [_open(self._path), _open(self._gate)]
+        fcntl.flock(fds[1], fcntl.LOCK_SH if claim == fcntl.LOCK_EX else fcntl.LOCK_EX)
         fcntl.flock(fds[0], claim)
+        if claim == fcntl.LOCK_SH:
+            os.close(fds.pop())
 
 
 class Shares(_Lock):
@@ -86,13 +86,17 @@ class Shares(_Lock):
         return self._holding(min(int(fraction * self._COUNT) + 1, self._COUNT))
 
     def _wait_for(self, claim: int, fds: list[int]) -> None:
-        while True:
-            for i in range(self._COUNT):
-                if (fd := _try(self._path.with_suffix(f".{i}"))) is not None:
-                    fds.append(fd)
-                if len(fds) == claim:
-                    return
-            time.sleep(0.02)
+        # One gathers at a time, so that small claims cannot starve a large one.
+        fds.append(_open(self._gate))
+        fcntl.flock(fds[0], fcntl.LOCK_EX)
+        for i in itertools.cycle(range(self._COUNT)):
+            if (fd := _try(self._path.with_suffix(f".{i}"))) is not None:
+                fds.append(fd)
+            if len(fds) > claim:
+                break
+            if i == self._COUNT - 1:
+                time.sleep(0.02)
+        os.close(fds.pop(0))
 
 
 def _try(path: Path) -> int | None:

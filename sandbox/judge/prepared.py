@@ -16,7 +16,7 @@ from sandbox.build.builder import Builder
 from sandbox.check.modules import PROBLEM_FILE, is_out_of_memory, own_traceback
 from sandbox.confine.nursery import Nursery
 from sandbox.errors import MachineError, ProblemError, SandboxError
-from sandbox.judge.briefing import Baselines, write_brief
+from sandbox.judge.briefing import write_brief
 from sandbox.judge.contestant import Venue
 from sandbox.judge.device import Device
 from sandbox.judge.exam import Exam, SpoiledDevice
@@ -56,16 +56,16 @@ def prepare(appointment: Appointment, nursery: Nursery) -> Prepared:
 
     def vet() -> tuple[Reference, Habits]:
         limit_s = max(settings.timeout_s, 120)
-        with device.work.hold(alone=False), _blaming(problem.name), _deadline(limit_s):
+        with device.host.hold(alone=False), _blaming(problem.name), _deadline(limit_s):
             reference = Reference(problem, settings, device)
+        with device.work.hold(alone=False), _blaming(problem.name), _deadline(limit_s):
             return reference, Habits(reference)
 
-    def measure() -> tuple[Exam, Baselines, Brief]:
+    def measure() -> Prepared:
         with device.work.hold(alone=False), _blaming(problem.name):
             exam = Exam(reference, habits, appointment.avoid)
             torch.cuda.empty_cache()
-        baselines = Baselines(venue, exam)
-        return exam, baselines, write_brief(reference, exam, baselines)
+        return Prepared(venue, exam, *write_brief(venue, exam), needed)
 
     builder_is_ready = ThreadPoolExecutor(1).submit(prepare_builder)
     reference, habits = device.with_room(vet, device.total_bytes // 10)
@@ -75,9 +75,9 @@ def prepare(appointment: Appointment, nursery: Nursery) -> Prepared:
     venue = Venue(problem, reference, nursery, policy, builder)
     needed = _CONTEXTS_BYTES + 2 * habits.input_bytes + 3 * habits.output_bytes
     needed += 4 * reference.largest_bytes + 4 * reference.weight_bytes
-    exam, baselines, brief = device.with_room(measure, needed)
+    prepared = device.with_room(measure, needed)
     builder_is_ready.result()
-    return Prepared(venue, exam, brief, baselines.overhead_ms, needed)
+    return prepared
 
 
 @contextmanager

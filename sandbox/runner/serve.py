@@ -96,6 +96,8 @@ class Runner:
 
     def _load(self, order: Load) -> Record:
         modules.switch_off_dropout()
+        if self._settings.on_gpu:
+            torch.set_num_threads(1)
         if self._settings.protocol == "fuseloop":
             fast = self._settings.precision != "fp32"
             allow_tf32(products=fast, convolutions=fast)
