@@ -6,11 +6,13 @@ python -m tests.benchmarks.reading [ATTEMPTS...]
 """
 
 import resource
+import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 from agent.answerers.exchange import Message
@@ -18,7 +20,7 @@ from agent.store.store import Store
 from tests.agent.stories import story, tried
 
 ATTEMPTS_A_RUN = 10
-REPEATS = 7
+REPEATS = 5
 COMMANDS = ("--help", "runs", "runs --json", "show last", "show last 1")
 
 
@@ -26,10 +28,16 @@ def fill(path, attempts):
     """With prompts and kernels of a few kilobytes, as real ones have."""
     texts = {"messages": (Message(role="user", content="p" * 6000),), "code": "c" * 4000}
     rounds = [tried(n + 1, 1.0 + n, n or None, **texts) for n in range(ATTEMPTS_A_RUN)]
+    told = story(*rounds)
     with Store(path, create=True) as store:
-        for _ in range(attempts // ATTEMPTS_A_RUN):
-            told = story(*rounds)
-            store.save(told.run.but(state="finished", best=1), *told.attempts)
+        store.save(told.run.but(state="finished", best=1), *told.attempts)
+    with closing(sqlite3.connect(path)) as db, db:
+        for table, key in (("runs", "id"), ("attempts", "run")):
+            db.execute(f"CREATE TEMP TABLE copy AS SELECT * FROM {table}")
+            for number in range(1, attempts // ATTEMPTS_A_RUN):
+                db.execute(f"UPDATE copy SET {key} = ?", [f"{number:012x}"])
+                db.execute(f"INSERT INTO {table} SELECT * FROM copy")
+            db.execute("DROP TABLE copy")
 
 
 def seconds(command, database):
