@@ -42,7 +42,7 @@ def overview(digests: Sequence[Digest]) -> dict[str, Any]:
         "rounds": Rounds.of(curves, mean),
         "mean": mean,
         "statuses": statuses,
-        "kinds": sorted(statuses, key=lambda each: (not each.is_right, -statuses[each], each)),
+        "kinds": list(Status),
         "failed_trials": [(name, count) for name, count in trials.most_common() if name],
         "columns": COLUMNS,
         "scores": scores(digests),

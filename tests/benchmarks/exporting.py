@@ -21,12 +21,11 @@ SIZES = (10_000, 100_000)
 ROUNDS, SAMPLES = 10, 2
 COMMANDS = (
     "export -o {out}.jsonl",
-    "export --top 100 -o {out}.jsonl",
-    "export --top 100 -o {out}.parquet",
-    "export --format sft --whole-path -o {out}.jsonl",
-    "export --format dpo -o {out}.jsonl",
     "export --format transcript -o {out}.jsonl",
     "report",
+    "export --top 100 -o {out}.parquet",
+    "export --format dpo -o {out}.jsonl",
+    "export --format sft --whole-path -o {out}.jsonl",
 )
 BODY = "".join(f"    sum += tile[{n}][threadIdx.x] * weights[row + {n}];\n" for n in range(100))
 PROMPT = (Message(role="user", content="Make it fast. " * 500),)

@@ -74,7 +74,7 @@ def test_a_run_opens_on_its_winner_with_code_diff_reply_and_prompt(report):
         )
     )
     expect(page.locator("#runs .speedup")).to_have_text("5\N{MULTIPLICATION SIGN}")
-    expect(page.locator("#failures")).to_contain_text("compile_error")
+    expect(page.locator("#failures")).to_contain_text("compile_error 1 runtime_error 0")
     best, floor = (page.locator(f"#runs {each}").bounding_box() for each in (".best", ".floor"))
     assert page.locator("#runs .eager").bounding_box()["x"] < best["x"] < floor["x"] - best["width"]
 
