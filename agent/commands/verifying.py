@@ -10,6 +10,7 @@ from agent.display.tables import print_err
 from agent.errors import InputError
 from agent.export.selection import Kernel, Pick, Ref, Selection
 from agent.loop.drive import drive
+from agent.ranking import contenders
 from agent.rejudge import unjudged_copy
 from agent.store.records import Run, Transcript
 from agent.store.store import Store
@@ -50,6 +51,16 @@ def _judge(refs: Iterable[Ref], selection: Selection, scratch: Store, flags: Fla
         if run.state != "finished":
             error = InputError if run.state == "failed" else MachineError
             raise error(f"Nothing was written: {run.problem.name} cannot be judged. {run.reason}")
+        _take_doubts(scratch.transcript(run.id), selection)
+
+
+def _take_doubts(fresh: Transcript, selection: Selection) -> None:
+    """What no verdict shows: a failure in a rematch, or a flaw that was not found before."""
+    run = fresh.run
+    assert run.source and run.brief
+    is_newly_flawed = run.brief.flaws and not selection.runs[run.source]["flawed"]
+    sound = [] if is_newly_flawed else contenders(fresh)
+    selection.refuted |= {Ref(run.source, a.number) for a in fresh.attempts if a not in sound}
 
 
 def _copy(refs: list[Ref], selection: Selection, scratch: Store, flags: Flags) -> Run:

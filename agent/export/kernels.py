@@ -45,6 +45,10 @@ class Example(Record):
     protocol: str
     speedup: float
     baseline: str
+    stock_build: str
+    other_batch: str
+    odd_sizes: str
+    other_mode: str
 
 
 class KernelRow(Example):
@@ -61,10 +65,6 @@ class KernelRow(Example):
     l2_error: float | None
     trials_passed: list[str]
     kernelbench_pass: bool
-    stock_build: str
-    other_batch: str
-    odd_sizes: str
-    other_mode: str
     findings: list[Finding]
     review: str
     arch: str
@@ -75,6 +75,7 @@ class KernelRow(Example):
 def example(kernel: Kernel) -> Example:
     run, attempt = kernel
     verdict = verdict_of(attempt)
+    outcomes = {each.name: each.outcome for each in attempt.variations or verdict.variations}
     return Example(
         problem=run.problem.name,
         suite=run.problem.suite or "",
@@ -91,6 +92,10 @@ def example(kernel: Kernel) -> Example:
         protocol=run.settings.protocol,
         speedup=attempt.speedup,
         baseline=verdict.baseline or "",
+        stock_build=_stock_build(attempt),
+        other_batch=outcomes.get("other_batch", "not_tried"),
+        odd_sizes=outcomes.get("odd_sizes", "not_tried"),
+        other_mode=outcomes.get("other_mode", "not_tried"),
     )
 
 
@@ -100,7 +105,6 @@ def kernel_row(kernel: Kernel) -> KernelRow:
     time_ms, environment = verdict.time_ms, verdict.environment
     assert time_ms and attempt.code
     passed = [trial for trial in verdict.trials if trial.outcome == "passed"]
-    outcomes = {each.name: each.outcome for each in attempt.variations or verdict.variations}
     versions = sorted(environment.versions.items()) if environment else []
     return KernelRow(
         **dict(example(kernel)),
@@ -117,10 +121,6 @@ def kernel_row(kernel: Kernel) -> KernelRow:
         l2_error=max((t.l2_error for t in passed if t.l2_error is not None), default=None),
         trials_passed=[trial.name for trial in passed],
         kernelbench_pass=verdict.kernelbench_pass,
-        stock_build=_stock_build(attempt),
-        other_batch=outcomes.get("other_batch", "not_tried"),
-        odd_sizes=outcomes.get("odd_sizes", "not_tried"),
-        other_mode=outcomes.get("other_mode", "not_tried"),
         findings=list(verdict.findings),
         review=attempt.review or "",
         arch=environment.arch if environment else "",

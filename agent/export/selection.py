@@ -70,9 +70,10 @@ class Selection:
         self.store, self.filters = store, filters
         self._dialogues, self._benchmark = dialogues, benchmark
         self._run = lru_cache(maxsize=16)(store.run)
-        self._refuted = {
+        self.refuted = {
             Ref(**row) for sql in (FAILED_A_REMATCH, FAILED_A_REPLAY) for row in store.query(sql)
         }
+        """Attempts that passed once, and failed when they ran again."""
         wanted = wanted_runs(store, filters)
         self.runs = {run["id"]: run for run in wanted if not self._objection(run)}
         self.left_out = Counter(filter(None, map(self._objection, wanted)))
@@ -109,7 +110,7 @@ class Selection:
         """It is good enough to learn from."""
         return (
             is_verified(attempt)
-            and Ref(attempt.run, attempt.number) not in self._refuted
+            and Ref(attempt.run, attempt.number) not in self.refuted
             and attempt.speedup >= self.filters.min_speedup
             and self.filters.hardware.casefold() in hardware_of(attempt).casefold()
             and self.takes_kind_of(attempt)

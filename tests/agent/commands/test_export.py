@@ -10,7 +10,7 @@ from sandbox.brief import Flaw
 from sandbox.errors import MachineError
 from sandbox.settings import Settings
 from sandbox.verdict import Rematch, TrialResult, Variation
-from tests.agent.scripted_judges import kernel, verdict_of
+from tests.agent.scripted_judges import brief_on, kernel, verdict_of
 from tests.agent.stored_runs import DATABASE, draft, finished, save, timed
 from tests.agent.stories import tried
 
@@ -162,6 +162,12 @@ def test_verify_replaces_a_kernel_that_no_longer_holds(agent, judges):
     assert "Left out attempt 1 of p" in result.stderr
     assert judges.count("judge") == 2
     assert DATABASE.read_bytes() == before
+
+
+def test_verify_leaves_out_a_problem_that_it_finds_flawed(agent, judges):
+    save(finished(timed(1, 1.0), settings=Settings()))
+    judges.measured = brief_on(flaws=CONSTANT)
+    assert agent("export", "--verify", status=1).stdout == ""
 
 
 def test_verify_writes_nothing_on_a_machine_that_cannot_judge(agent, judges):
