@@ -134,7 +134,7 @@ class Reference:
             count = 1 if call.mode or call.draw.shapes else self._chunks_for(how)
             if count > 1 and self._row_inputs:
                 structure, tensors = rows.in_chunks(forward, inputs, self._row_inputs, count)
-            elif count > 8 and how.dtype == torch.float64 and not self.device.on_gpu:
+            elif count > 12 and how.dtype == torch.float64 and not self.device.on_gpu:
                 raise MemoryError  # on the CPU, running out of it cannot be caught
             else:
                 structure, tensors = forward(inputs)
@@ -164,7 +164,7 @@ class Reference:
 
     def _chunks_for(self, how: Arithmetic) -> int:
         needed = self.largest_bytes * (8 if how.dtype == torch.float64 else 4)
-        return -(-needed // (self.device.total_bytes // 8))
+        return -(-needed // (self.device.total_bytes // 16))
 
     @cached_property
     def _row_inputs(self) -> tuple[int, ...]:

@@ -28,32 +28,31 @@ def dtype_name(dtype: torch.dtype) -> str:
 def flatten(value: object, *, floats_are_tensors: bool = False) -> tuple[Any, list[torch.Tensor]]:
     """In a result, a Python float is a number to compare within the allowance, like a tensor."""
     tensors: list[torch.Tensor] = []
+    return _walk(value, tensors, floats_are_tensors), tensors
 
-    def add(tensor: torch.Tensor) -> int:
-        tensors.append(tensor)
-        return len(tensors) - 1
 
-    def walk(node: object) -> Any:
-        match node:
-            case torch.Tensor() if type(node) in _PLAIN and _is_dense(node):
-                return ["tensor", add(node)]
-            case np.generic():
-                return walk(node.item())
-            case float() if floats_are_tensors:
-                return ["float", add(torch.tensor(node, dtype=torch.float64))]
-            case float():
-                return ["hex", node.hex()]  # JSON has no infinity
-            case None | bool() | int() | str():
-                return ["value", node]
-            case tuple():
-                return ["tuple", [walk(item) for item in node]]
-            case list():
-                return ["list", [walk(item) for item in node]]
-            case dict() if all(isinstance(key, str | int) for key in node):
-                return ["dict", [[key, walk(node[key])] for key in sorted(node, key=str)]]
-        return ["other", type(node).__name__]
-
-    return walk(value), tensors
+# Not a closure: one that calls itself is a cycle, which would keep gigabytes until a collection.
+def _walk(node: object, tensors: list[torch.Tensor], floats: bool) -> Any:
+    match node:
+        case torch.Tensor() if type(node) in _PLAIN and _is_dense(node):
+            tensors.append(node)
+            return ["tensor", len(tensors) - 1]
+        case np.generic():
+            return _walk(node.item(), tensors, floats)
+        case float() if floats:
+            tensors.append(torch.tensor(node, dtype=torch.float64))
+            return ["float", len(tensors) - 1]
+        case float():
+            return ["hex", node.hex()]  # JSON has no infinity
+        case None | bool() | int() | str():
+            return ["value", node]
+        case tuple() | list():
+            items = [_walk(item, tensors, floats) for item in node]
+            return ["list" if isinstance(node, list) else "tuple", items]
+        case dict() if all(isinstance(key, str | int) for key in node):
+            keys = sorted(node, key=str)
+            return ["dict", [[key, _walk(node[key], tensors, floats)] for key in keys]]
+    return ["other", type(node).__name__]
 
 
 def _is_dense(tensor: torch.Tensor) -> bool:

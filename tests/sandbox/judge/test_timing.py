@@ -95,3 +95,14 @@ def test_memory_is_shared_only_as_far_as_it_goes(tmp_path):
     assert waits_for(one.hold(0.6), lambda: other.hold(0.6))
     with one.hold(0.4), other.hold(0.4):
         assert len(list(tmp_path.iterdir())) > 2
+
+
+def test_no_output_outlives_its_call(judges):
+    forward = """
+        y = x * 2
+        OUTPUTS.add(y)
+        assert len(OUTPUTS) <= 2
+        return y
+    """
+    top = "import gc, weakref\ngc.disable()\nOUTPUTS = weakref.WeakSet()"
+    assert judges.judge(DOUBLE, QUICK, candidate(forward, top=top)).status == "no_kernel"
