@@ -140,6 +140,7 @@ class _Recorder(TorchDispatchMode):
         """By storage. Holding the tensors also keeps their ids from being used again."""
         self.external: set[int] = set()
         self.read: set[int] = set()
+        """A rewrite may delay a read, so these storages must not change afterwards."""
 
     def stand_in(self, name: str, real: Tensor) -> Tensor:
         fake = torch.empty_strided(real.shape, real.stride(), dtype=real.dtype, device=real.device)
@@ -192,12 +193,14 @@ class _Recorder(TorchDispatchMode):
         effect = torch.Tag.nondeterministic_seeded in func.tags and not rates
         if op in UPDATES_STATISTICS:
             effect = given[UPDATES_STATISTICS[op]] and given["running_mean"] is not None
+        read = {_storage(t) for t in tree_leaves(given) if isinstance(t, Tensor)}
         if func._schema.is_mutable:
             if self._overwrite(func, given):
                 effect = True
+                read.remove(_storage(given["self"]))
             else:
                 op = op.removesuffix("_")
-        self.read |= {_storage(t) for t in tree_leaves(given) if isinstance(t, Tensor)}
+        self.read |= read
         self._add(op, overload, arguments, returned, effect)
 
     def _overwrite(self, func: Any, given: dict[str, Any]) -> bool:
