@@ -53,8 +53,8 @@ def draft(problem: Problem, settings: Settings, brief: Brief) -> tuple[Draft, ..
     if not drafts:
         ops = ", ".join(dict.fromkeys(node.op for node in graph.nodes)) or "nothing"
         raise CannotDraft(
-            f"it fuses float32 elementwise operations, pools, norms and reductions, and finds "
-            f"none in what the problem calls ({ops})"
+            "it fuses the usual float32 elementwise operations, pools, norms and reductions, and "
+            f"finds none in what the problem calls ({ops})"
         )
     return tuple(drafts.values())
 

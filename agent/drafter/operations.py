@@ -16,7 +16,7 @@ from agent.drafter.fields import (
 )
 from agent.drafter.indexing import Clipped, Index, Point, dot
 from sandbox.graph.records import Node, Symbol
-from sandbox.graph.spelling import POOLS, REDUCTIONS, is_plain_pool
+from sandbox.graph.spelling import POOLS, REDUCTIONS
 
 Arguments = dict[str, Any]
 """A node's, with a field in place of each tensor."""
@@ -154,20 +154,28 @@ def _softmax(node: Node, a: Arguments) -> Field:
 
 def _pool(node: Node, a: Arguments) -> Field | None:
     is_max = node.op.startswith("max")
-    # A window that hangs over the edge has the same maximum if it reads the edge again instead.
-    if not (is_plain_pool(node) or (is_max and set(a.get("dilation", [1])) == {1})):
+    uneven = a.get("ceil_mode") or (any(a["padding"]) and not a.get("count_include_pad", True))
+    if not is_max and (uneven or a.get("divisor_override")):
         return None
     x, shape, rank = a["self"], node.result.shape, len(a["stride"])
+    dilation = a.get("dilation", (1,) * rank)
 
-    def locate(point: Point) -> Point:
-        sides = zip(point[-2 * rank : -rank], point[-rank:], a["stride"], strict=True)
-        inside = [dot((position, tap), (stride, 1)) for position, tap, stride in sides]
+    def element(read: Reader, point: Point) -> Expression:
+        """Past an edge it reads the edge instead, and then discards that."""
+        inside, tests, tested = list(point[: -2 * rank]), [], list[Index]()
         for d, (padding, size) in enumerate(zip(a["padding"], x.shape[-rank:], strict=True)):
-            if padding or inside[d].largest >= size:
-                inside[d] = Index.of(Clipped(inside[d], padding, size))
-        return (*point[: -2 * rank], *inside)
+            at = dot((point[d - 2 * rank], point[d - rank]), (a["stride"][d], dilation[d]))
+            if padding or at.largest >= size:
+                tested.append(at)
+                tests.append(f"within({{{len(tested)}}} - {padding}, {size})")
+                at = Index.of(Clipped(at, padding, size))
+            inside.append(at)
+        value, neutral = read(x, tuple(inside)), "-INFINITY" if is_max else "0.0f"
+        return (
+            Call(f"{' & '.join(tests)} ? {{0}} : {neutral}", (value, *tested)) if tests else value
+        )
 
-    windows = view(x, (*shape, *a["kernel_size"]), locate)
+    windows = Field((*shape, *a["kernel_size"]), (x,), element)
     names = dimension_names(len(shape))
     names += [f"k{name}" for name in names[-rank:]]
     dims = range(len(shape), len(shape) + rank)

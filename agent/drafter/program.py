@@ -102,21 +102,25 @@ class Program:
         followed = bool(users) and all(user.op in fusable for user in users)
         return followed or (convolves and self._target.cuda)
 
-    def _tensor(self, value: Value, *, contiguous: bool = False) -> str:
+    def _tensor(self, value: Value) -> str:
+        """Python for the value, in whatever layout is at hand."""
         field, node = self._fields[value.name], self._makers.get(value.name)
-        if field.buffer and not contiguous:
+        if field.buffer:
             return field.buffer.python
-        if not field.buffer and node and node.op in operations.VIEWS:
+        if node and node.op in operations.VIEWS:
             sizes = node["dims"] if node.op == "permute" else value.shape
-            return f"{self._tensor(node['self'], contiguous=contiguous)}.{node.op}({sizes})"
+            return f"{self._tensor(node['self'])}.{node.op}({sizes})"
         return self._in_order(field, range(len(value.shape)))
 
     def _output(self, value: Value) -> str:
-        source = value
-        while (node := self._makers.get(source.name)) and node.op in operations.VIEWS:
-            source = node["self"]
-        # Simplifying may have left nothing between an input and an output.
-        return self._tensor(value, contiguous=True) + ("" if node else ".clone()")
+        """Python for the value as a contiguous tensor that is not one of the inputs."""
+        field, node = self._fields[value.name], self._makers.get(value.name)
+        if node is None:
+            return f"{value.name}.clone(memory_format=torch.contiguous_format)"
+        if node.op == "reshape" and not field.buffer:
+            return f"{self._output(node['self'])}.view({value.shape})"
+        python = self._in_order(field, range(len(value.shape)))
+        return f"{python}.contiguous()" if python == value.name else python
 
     def _in_order(self, field: Field, order: Sequence[int]) -> str:
         if field.buffer:

@@ -50,9 +50,14 @@ struct Softmax {
   INLINE Result result() const { return {top, 1.0f / total, logf(total), top + logf(total)}; }
 };
 
-template <class Accumulator, int LANES>
-INLINE Accumulator merge(Accumulator (&lanes)[LANES]) {
-  UNROLL
-  for (int v = 1; v < LANES; ++v) lanes[0].add(lanes[v]);
-  return lanes[0];
+// By halves, so that the additions of one round do not wait for each other.
+template <int LANES, class Accumulator>
+INLINE Accumulator merge(Accumulator* lanes) {
+  if constexpr (LANES == 1) {
+    return lanes[0];
+  } else {
+    VECTORISE
+    for (int v = 0; v < LANES / 2; ++v) lanes[v].add(lanes[LANES - LANES / 2 + v]);
+    return merge<LANES - LANES / 2>(lanes);
+  }
 }

@@ -48,6 +48,8 @@ INLINE float huber(float x, float delta) {
   return fabsf(x) < delta ? 0.5f * x * x : delta * (fabsf(x) - 0.5f * delta);
 }
 
+INLINE bool within(int position, int size) { return unsigned(position) < unsigned(size); }
+
 INLINE int nearest(int position, int size) {
   return position < 0 ? 0 : position < size ? position : size - 1;
 }

@@ -89,7 +89,9 @@ class Chain:
     def pool(self, shape):
         rank, kind = max(len(shape) - 2, 1), self.rng.choice(["max", "avg"])
         size = self.rng.choice([2, 2, 3, 4])
-        options = self.rng.choice(["", "", ", 1", ", 2, 1", ", ceil_mode=True"])
+        options = self.rng.choice(
+            ["", "", ", 1", ", 2, 1", ", ceil_mode=True", ", 1, 1, dilation=2"]
+        )
         return f"F.{kind}_pool{rank}d(X, {size}{options})"
 
     def norm(self, shape):
@@ -135,7 +137,7 @@ class Chain:
             noise = (eval(python, names) - y).abs().max()
             if 1 < y.numel() < 500_000 and y.std() > 0.02 * y.abs().max() > 2000 * noise:
                 return python, y
-        except (RuntimeError, ValueError, IndexError, AttributeError):
+        except (RuntimeError, ValueError, IndexError, TypeError):
             pass
         del self.members[before:]
         return None
