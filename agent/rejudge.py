@@ -25,7 +25,7 @@ def unjudged_copy(
         kind=kind,
         problem=problem or old.problem,
         settings=settings or old.settings,
-        search=old.search.but(draft=False, confirm=True, vary=True),
+        search=old.search.but(draft=False, confirm=True, vary=True, examine=False),
         author=old.author,
         source=old.id,
     )

@@ -5,7 +5,7 @@ from typing import Protocol
 from sandbox.brief import Brief
 from sandbox.problem import Problem
 from sandbox.settings import Settings
-from sandbox.verdict import Rematch, Variation, Verdict
+from sandbox.verdict import Finding, Instrument, Rematch, Variation, Verdict
 
 
 class Judges(Protocol):
@@ -29,6 +29,11 @@ class Judges(Protocol):
 
     def vary(self, problem: Problem, settings: Settings, code: str) -> tuple[Variation, ...]:
         """Tries a right candidate at other sizes and in the other mode."""
+
+    def examine(
+        self, problem: Problem, settings: Settings, code: str, instrument: Instrument
+    ) -> tuple[Finding, ...]:
+        """Runs a candidate under one of NVIDIA's tools. Empty where that tool cannot work."""
 
     def release(self, problem: Problem, settings: Settings) -> None:
         """Frees what is kept for the problem. A later call prepares it again."""

@@ -22,7 +22,7 @@ from sandbox.link.channel import Channel
 from sandbox.problem import Problem
 from sandbox.record import Record
 from sandbox.settings import Settings
-from sandbox.verdict import Rematch, Status, Variation, Verdict
+from sandbox.verdict import Finding, Instrument, Rematch, Status, Variation, Verdict
 
 R = TypeVar("R", bound=Record)
 
@@ -87,6 +87,12 @@ class LocalJudges:
     def vary(self, problem: Problem, settings: Settings, code: str) -> tuple[Variation, ...]:
         request = requests.VaryRequest(code=code)
         return self._ask(problem, settings, request, requests.Variations).variations
+
+    def examine(
+        self, problem: Problem, settings: Settings, code: str, instrument: Instrument
+    ) -> tuple[Finding, ...]:
+        request = requests.ExamineRequest(code=code, instrument=instrument)
+        return self._ask(problem, settings, request, requests.Findings).findings
 
     def release(self, problem: Problem, settings: Settings) -> None:
         with self._lock:

@@ -8,6 +8,8 @@ from pydantic import model_validator
 from sandbox.brief import Environment
 from sandbox.record import Record
 
+Instrument = Literal["counters", "sanitizer"]
+"""Nsight Compute, or compute-sanitizer."""
 VariationName = Literal["other_batch", "odd_sizes", "other_mode"]
 VariationOutcome = Literal["holds", "falls_back", "refuses", "crashes", "wrong", "not_tried"]
 

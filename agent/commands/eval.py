@@ -54,6 +54,8 @@ def evaluation(problem: str, candidates: Sequence[str], flags: Flags) -> Transcr
         kind="eval",
         problem=load_problem(problem, overrides_from(flags["overrides"])),
         settings=settings_from(flags),
-        search=Search(confirm=confirm, vary=confirm, allow_no_kernel=flags["allow_no_kernel"]),
+        search=Search(
+            confirm=confirm, vary=confirm, examine=confirm, allow_no_kernel=flags["allow_no_kernel"]
+        ),
     )
     return starting_with(run, read_candidates(candidates))

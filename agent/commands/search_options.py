@@ -27,6 +27,7 @@ search_options = together(
     option("--samples", type=COUNT, help="Requests a round, each with its strategy.  [default: 2]"),
     prompt_options,
     confirm_option,
+    option("--no-examine", is_flag=True, help="Run neither Nsight Compute nor compute-sanitizer."),
 )
 
 
@@ -40,4 +41,6 @@ def with_search(search: Search, flags: Flags) -> Search:
         changes["templates"] = read_templates(flags["prompts"])
     if flags.get("no_confirm"):
         changes["confirm"] = False
+    if flags.get("no_examine"):
+        changes["examine"] = False
     return search.but(**changes)

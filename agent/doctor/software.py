@@ -1,7 +1,6 @@
 """Python, torch, the GPU, the compilers and the sandbox. Each is tried, not only looked for."""
 
 import platform
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,7 @@ from sandbox.build import toolchain
 from sandbox.confine.detect import detect, obstacle
 from sandbox.errors import MachineError
 from sandbox.record import Record
+from sandbox.tools import find_cuda_tool
 
 _HERE = Path(__file__).parent
 _TIMEOUT_S = 180
@@ -127,12 +127,8 @@ def _triton(torch: Torch) -> str:
 
 
 def _cuda_tool(name: str, source: str) -> str:
-    try:
-        beside_nvcc = shutil.which(name, path=toolchain.find_cuda().home / "bin")
-    except MachineError:
-        beside_nvcc = None
-    if path := beside_nvcc or shutil.which(name):
-        return path
+    if path := find_cuda_tool(name):
+        return str(path)
     raise Caveat(f"Not found, and not needed. It comes with {source}.")
 
 

@@ -5,6 +5,7 @@ import threading
 from agent.duplicates import fingerprint
 from agent.extract import extract
 from agent.loop.asking import ask
+from agent.loop.examining import crashed_on_device, examined
 from agent.loop.threads import gather
 from agent.loop.work import Ending, Work
 from agent.store.records import Attempt
@@ -59,7 +60,10 @@ def _judge(work: Work, attempt: Attempt, originals: _Originals) -> None:
         with work.job.judging:
             work.doing(f"judging attempt {attempt.number}")
             verdict = judges.judge(work.run.problem, work.run.settings, code)
-        originals.judged[key] = _record(work, attempt.but(verdict=verdict))
+        attempt = attempt.but(verdict=verdict)
+        if crashed_on_device(attempt):
+            attempt = examined(work, attempt, "sanitizer")
+        originals.judged[key] = _record(work, attempt)
 
 
 def _code_of(attempt: Attempt) -> tuple[str | None, str]:

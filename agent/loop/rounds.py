@@ -3,6 +3,7 @@
 from agent.loop.asking import add_round
 from agent.loop.budget import over_budget
 from agent.loop.drafting import add_drafts
+from agent.loop.examining import examined
 from agent.loop.judging import settle
 from agent.loop.reviewing import review_last_round
 from agent.loop.winner import crown, vouch
@@ -36,11 +37,13 @@ def advance(work: Work) -> Ending:
 def search(work: Work) -> Ending:
     while True:
         unsettled = settle(work)
-        crown(work)
+        leader = crown(work)
         if unsettled:
             return unsettled
         if reason := reason_to_stop(work.transcript):
             return Ending("finished", reason)
+        if leader and work.is_prepared:
+            work.save_measured(examined(work, leader, "counters"))
         if ending := review_last_round(work) or over_budget(work):
             return ending
         add_round(work, next_moves(work.transcript))

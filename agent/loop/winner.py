@@ -1,5 +1,6 @@
 """What it takes to become the best attempt, and to stay so."""
 
+from agent.loop.examining import examined
 from agent.loop.work import Work
 from agent.ranking import standing
 from agent.store.records import Attempt
@@ -62,4 +63,4 @@ def _vary(work: Work, winner: Attempt) -> None:
     judges, run = work.judges, work.run
     work.doing(f"trying attempt {winner.number} at other sizes")
     variations = judges.vary(run.problem, run.settings, winner.code)
-    work.save_measured(winner.but(variations=variations))
+    work.save_measured(examined(work, winner, "sanitizer").but(variations=variations))

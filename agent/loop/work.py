@@ -56,6 +56,10 @@ class Work:
         self.prepare()
         return self.job.judges
 
+    @property
+    def is_prepared(self) -> bool:
+        return self._brief is not None
+
     def prepare(self) -> Brief:
         """Vets and measures the problem on this machine, once."""
         with self._preparing:

@@ -49,6 +49,8 @@ class Search(Stored):
     """The winner is judged again with the stock build."""
     vary: bool = True
     """The winner is tried at other sizes and in the other mode."""
+    examine: bool = True
+    """Crashes, leaders and the winner also run under NVIDIA's tools."""
     allow_no_kernel: bool = False
     templates: dict[str, str] = {}
     """The user's own prompts by file name, kept here so that the database alone resumes."""

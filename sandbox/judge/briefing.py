@@ -12,11 +12,12 @@ from sandbox.graph.rewrites import rewrites
 from sandbox.graph.trace import Untraceable, trace
 from sandbox.judge import hardware
 from sandbox.judge.baselines import COMPILE_BUDGET_S, Baselines
-from sandbox.judge.contestant import Contestant, Venue
+from sandbox.judge.contestant import Contestant
 from sandbox.judge.exam import Exam
 from sandbox.judge.expectation import Truth
 from sandbox.judge.operations import count_flops, time_operations
 from sandbox.judge.reference import Reference
+from sandbox.judge.venue import Venue
 from sandbox.link.values import Spec
 
 

@@ -4,25 +4,20 @@ import os
 import socket
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Literal, Self, TypeVar
 
 import torch
 
-from sandbox.build.builder import Builder
 from sandbox.build.records import BuildRequest, BuildResult
 from sandbox.check.draws import Draw
 from sandbox.check.weights import Entry, Weights, pair
-from sandbox.confine.nursery import Nursery
-from sandbox.confine.policy import Policy
-from sandbox.devices import seeing
-from sandbox.judge.reference import Reference
 from sandbox.judge.refusal import Refusal, refusal_for_exit, refusal_for_failure
+from sandbox.judge.venue import Launcher, Venue
 from sandbox.link.channel import Channel
 from sandbox.link.mailbox import ALIGNMENT, Mailbox, Slot, extent, lay_out
 from sandbox.link.values import Spec
-from sandbox.problem import Problem
 from sandbox.record import Record
 from sandbox.runner import orders
 from sandbox.settings import Baseline, Mode
@@ -31,20 +26,7 @@ from sandbox.verdict import Status
 R = TypeVar("R", bound=Record)
 Box = Literal["in", "out"]
 
-
-@dataclass(frozen=True)
-class Venue:
-    """What every runner of one problem is started with."""
-
-    problem: Problem
-    reference: Reference
-    nursery: Nursery
-    policy: Policy
-    builder: Builder
-
-    def confinement(self) -> Policy:
-        readable = (*self.policy.readable, *self.builder.readable)
-        return self.policy.model_copy(update={"readable": readable})
+_REPORT_S = 15
 
 
 @dataclass(frozen=True)
@@ -62,7 +44,13 @@ class Contestant:
     """The runner is frozen except while it carries out an order, under the device's lock."""
 
     def __init__(
-        self, venue: Venue, code: str | None, budget_s: float, *, stock_build: bool = False
+        self,
+        venue: Venue,
+        code: str | None,
+        budget_s: float,
+        *,
+        stock_build: bool = False,
+        launcher: Launcher | None = None,
     ) -> None:
         """With no `code` it runs the reference, and is not confined."""
         self._venue, self._reference, self.code = venue, venue.reference, code
@@ -76,10 +64,7 @@ class Contestant:
         self._all_boxes: list[Mailbox] = []
         ours, theirs = socket.socketpair()
         with theirs:
-            policy = None if code is None else venue.confinement()
-            env = seeing(os.environ["CUDA_VISIBLE_DEVICES"])
-            entry = "sandbox.runner.serve:serve"
-            self._child = venue.nursery.spawn(entry, policy, [theirs.fileno()], env)
+            self._child = venue.spawn(theirs.fileno(), launcher, is_trusted=code is None)
         self._channel = Channel(ours)
         self.output = ""
 
@@ -94,6 +79,17 @@ class Contestant:
         self._channel.close()
         for box in self._all_boxes:
             box.close()
+
+    def wait_for_start(self) -> None:
+        """Under a launcher, which takes seconds and needs no device for them."""
+        with suppress(EOFError, TimeoutError, ValueError):  # the first order will fail instead
+            self._channel.receive([orders.Done], self.seconds_left)
+
+    def dismiss(self) -> None:
+        """Lets it end by itself, so that a launcher can write its report."""
+        self._channel.close()
+        self._child.resume()
+        self._child.wait(_REPORT_S)
 
     def load(self) -> None:
         order = orders.Load(

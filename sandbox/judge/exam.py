@@ -60,7 +60,8 @@ class Exam:
                 "on every kind of input. Mend get_inputs or the model."
             )
         by_input = [call for t in sat for call in t.calls if call.call.weights == "default"]
-        if habits.inputs and is_constant([call.sketch for call in by_input]):
+        in_float64 = all(answer.in_float64 for answer in by_input)
+        if habits.inputs and is_constant([answer.sketch for answer in by_input], in_float64):
             text = "The reference gives the same output, or nearly, whatever the input."
             self.flaws.append(Flaw(kind="constant", text=text))
         self.usual = sat[0].calls[-1].call

@@ -28,6 +28,7 @@ class Expectation(Protocol):
     specs: list[Spec]
     nbytes: int
     why_unusable: str | None
+    in_float64: bool
     sketch: list[torch.Tensor]
     """Enough of each output to tell whether it depends on the input."""
 
@@ -111,6 +112,7 @@ class BenchmarkAnswer(_Kept):
     """KernelBench's rule: `allclose` to the reference as PyTorch runs it by default."""
 
     why_unusable: str | None = None
+    in_float64 = False
 
     def __init__(self, reference: Reference, call: Call) -> None:
         self._reference, self.call = reference, call

@@ -17,10 +17,10 @@ from sandbox.check.modules import PROBLEM_FILE, is_out_of_memory, own_traceback
 from sandbox.confine.nursery import Nursery
 from sandbox.errors import MachineError, ProblemError, SandboxError
 from sandbox.judge.briefing import write_brief
-from sandbox.judge.contestant import Venue
 from sandbox.judge.device import Device
 from sandbox.judge.exam import Exam, SpoiledDevice
 from sandbox.judge.reference import Reference
+from sandbox.judge.venue import Venue
 from sandbox.judge.vetting import Habits
 from sandbox.link.requests import Appointment
 

@@ -10,6 +10,7 @@ from sandbox.confine.nursery import Nursery
 from sandbox.errors import MachineError, ProblemError
 from sandbox.judge.attempt import judge
 from sandbox.judge.exam import SpoiledDevice
+from sandbox.judge.instruments import examine
 from sandbox.judge.prepared import Prepared, prepare
 from sandbox.judge.rematch import rematch
 from sandbox.judge.variations import vary
@@ -17,6 +18,8 @@ from sandbox.link.channel import Channel
 from sandbox.link.requests import (
     Appointment,
     Connect,
+    ExamineRequest,
+    Findings,
     JudgeRequest,
     RematchRequest,
     Trouble,
@@ -46,7 +49,7 @@ def serve(fd: int, nursery_fd: int) -> None:
 
 
 def _answer(prepared: Prepared, channel: Channel) -> None:
-    kinds: list[type[Record]] = [JudgeRequest, RematchRequest, VaryRequest]
+    kinds: list[type[Record]] = [JudgeRequest, RematchRequest, ExamineRequest, VaryRequest]
     with channel, torch.no_grad():
         request = channel.receive(kinds)
         try:
@@ -62,6 +65,8 @@ def _carry_out(prepared: Prepared, request: Record) -> Record:
             return judge(prepared, request.code, stock_build=request.stock_build)
         case RematchRequest():
             return rematch(prepared, request.champion, request.challenger)
+        case ExamineRequest():
+            return Findings(findings=examine(prepared, request.code, request.instrument))
     assert isinstance(request, VaryRequest)
     return Variations(variations=vary(prepared, request.code))
 

@@ -77,22 +77,25 @@ class Habits:
         return flatten(model(*arguments), floats_are_tensors=True)[1]
 
 
-def _differ(ones: Sequence[torch.Tensor], others: Sequence[torch.Tensor]) -> bool:
+def _differ(
+    ones: Sequence[torch.Tensor], others: Sequence[torch.Tensor], noise: float = _NOISE
+) -> bool:
     """By more than a sum's order could explain."""
     for one, other in zip(ones, others, strict=True):
         if one.shape != other.shape:
             return True
         scale = scale_of(other)
-        if scale.peak > _NOISE and beyond(one, other, scale, 1e-4).any():
+        if scale.peak > noise and beyond(one, other, scale, 1e-4).any():
             return True
-        if scale.peak <= _NOISE < scale_of(one).peak / 10:
+        if scale.peak <= noise < scale_of(one).peak / 10:
             return True
     return False
 
 
-def is_constant(sketches: Sequence[Sequence[torch.Tensor]]) -> bool:
+def is_constant(sketches: Sequence[Sequence[torch.Tensor]], in_float64: bool) -> bool:
     """Whether the outputs for several very different inputs are all the same."""
-    return len(sketches) > 1 and not any(_differ(sketch, sketches[0]) for sketch in sketches[1:])
+    noise = _NOISE**2 if in_float64 else _NOISE
+    return len(sketches) > 1 and not any(_differ(s, sketches[0], noise) for s in sketches[1:])
 
 
 class _Survey(TorchDispatchMode):

@@ -6,7 +6,7 @@ from sandbox.confine.policy import Policy
 from sandbox.problem import Problem
 from sandbox.record import Record
 from sandbox.settings import Settings
-from sandbox.verdict import Variation
+from sandbox.verdict import Finding, Instrument, Variation
 
 
 class Appointment(Record):
@@ -36,6 +36,15 @@ class RematchRequest(Record):
 
 class VaryRequest(Record):
     code: str
+
+
+class ExamineRequest(Record):
+    code: str
+    instrument: Instrument
+
+
+class Findings(Record):
+    findings: tuple[Finding, ...]
 
 
 class Variations(Record):

@@ -94,6 +94,9 @@ class Caller:
                     "kernels": seen.kernels(),
                     "peak_memory_bytes": seen.peak_memory_bytes,
                 }
+            case "counted":
+                with torch.cuda.profiler.profile():
+                    return model(*arguments), {}
             case "witness":
                 return self._witnessed(model, arguments, inputs)
         return model(*arguments), {}

@@ -11,7 +11,7 @@ from sandbox.record import Record
 from sandbox.settings import Baseline, Mode, Settings
 from sandbox.verdict import Diagnostic, KernelTime
 
-Purpose = Literal["plain", "first", "second", "time", "profile", "witness"]
+Purpose = Literal["plain", "first", "second", "time", "profile", "witness", "counted"]
 """The second call of a trial finds `empty` tensors poisoned, and the first's output alive."""
 
 

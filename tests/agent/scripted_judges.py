@@ -4,7 +4,7 @@ import ast
 from contextlib import AbstractContextManager
 
 from sandbox.brief import Brief, Environment, Operation, TensorSpec
-from sandbox.verdict import Diagnostic, Rematch, Variation, Verdict
+from sandbox.verdict import Diagnostic, Finding, Rematch, Variation, Verdict
 
 BASELINE_MS = 10.0
 
@@ -116,6 +116,10 @@ class ScriptedJudges(AbstractContextManager):
     def vary(self, problem, settings, code):
         self.calls.append("vary")
         return (Variation(name="odd_sizes", outcome=_script(code).get("odd_sizes", "holds")),)
+
+    def examine(self, problem, settings, code, instrument):
+        self.calls.append(instrument)
+        return (Finding(kind=instrument, text=f"scripted {instrument}"),)
 
     def release(self, problem, settings):
         self.calls.append("release")

@@ -189,3 +189,17 @@ def test_untrusted_text_is_never_markup_or_an_escape(agent, serve):
     for output in outputs:
         assert r"[/bold] :smile: \x1b[2J" in output
         assert "\x1b" not in output
+
+
+def test_crashes_leaders_and_the_winner_are_examined_on_a_gpu(agent, serve, judges):
+    crash = reply(status="runtime_error", verdict={"summary": "CUDA error: an illegal access"})
+    server = serve([crash, reply(4.0), reply(2.0)])
+    agent("solve", "p.py", *ONE, "--rounds", 3, "--device", "cuda")
+    assert "scripted sanitizer" in last_message(server.bodies[1])
+    assert "scripted counters" in last_message(server.bodies[2])
+    assert [finding.kind for finding in agent.stored().best.verdict.findings] == ["sanitizer"]
+
+    judges.calls.clear()
+    serve([crash, reply(4.0), reply(2.0)])
+    agent("solve", "q.py", *ONE, "--rounds", 3, "--device", "cuda", "--no-examine")
+    assert not {"sanitizer", "counters"} & set(judges.calls)
