@@ -141,5 +141,5 @@ def test_errors_keep_their_type_and_message(module, how, kind, message):
 
 
 def test_a_check_prints_torchs_types(module):
-    with pytest.raises(RuntimeError, match=r"^expected 2 dimensions, got 1: \[3\] float$"):
+    with pytest.raises(RuntimeError, match=r"^expected 2D, got 1: \[3\] float$"):
         module.doubled(X[0])

@@ -2,7 +2,7 @@
 using torch::Tensor;
 
 Tensor doubled(Tensor x) {
-  TORCH_CHECK(x.dim() == 2, "expected 2 dimensions, got ", x.dim(), ": ", x.sizes(), " ", x.dtype());
+  TORCH_CHECK(x.dim() == 2, "expected 2D, got ", x.dim(), ": ", x.sizes(), " ", x.dtype());
   x = x.contiguous();
   auto y = torch::empty({x.size(0), x.size(1)}, x.options());
   const float* in = x.const_data_ptr<float>();
