@@ -203,7 +203,8 @@ class Contestant:
         return self._exchange(orders.Done(), kind) if isinstance(reply, orders.Compiling) else reply
 
     def _exchange(self, message: Record, kind: type[Record], fds: Sequence[int] = ()) -> Record:
-        kinds = [kind, orders.Failed, orders.Compiling if self.code is None else BuildRequest]
+        pause: type[Record] = orders.Compiling if self.code is None else BuildRequest
+        kinds: list[type[Record]] = [kind, orders.Failed, pause]
         started = time.perf_counter()
         try:
             if self.seconds_left <= 0:

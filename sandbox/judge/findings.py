@@ -36,6 +36,8 @@ def measured_findings(
         found.append(("inference_only", "Its kernels have no backward pass."))
     if any(build.library is None for build in builds):
         found.append(("build_failed", "A build failed, and the code went on without it."))
+    if reason := next((build.fallback for build in builds if build.fallback), None):
+        found.append(("stock_build", f"It took the slow, stock build: {reason.rstrip('.')}."))
     return [Finding(kind=kind, text=text) for kind, text in found]
 
 
