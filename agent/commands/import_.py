@@ -92,7 +92,10 @@ def _store_unjudged(
             known.add(run.id)
             allowed = flags["allow_no_kernel"] or run.search.allow_no_kernel
             search = run.search.but(
-                confirm=flags["confirm"], vary=flags["confirm"], allow_no_kernel=allowed
+                confirm=flags["confirm"],
+                vary=flags["confirm"],
+                examine=False,
+                allow_no_kernel=allowed,
             )
             run = run.but(job=job, search=search, state="stopped", reason="not judged yet")
             new.append(transcript.but(run=run))
