@@ -47,11 +47,21 @@ def construct(
     model_class: Any, problem: ModuleType, device: torch.device, seed: int, mode: Mode
 ) -> nn.Module:
     """As a user would: on the CPU, and then moved."""
-    with Relocate(device):
-        seed_everything(seed)
-        arguments = problem.get_init_inputs() or ()
-        seed_everything(seed)
-        model: nn.Module = model_class(*arguments)
+
+    def make(placement: TorchFunctionMode) -> Any:
+        with placement:
+            seed_everything(seed)
+            arguments = problem.get_init_inputs() or ()
+            seed_everything(seed)
+            return model_class(*arguments)
+
+    shortcut = _HugeOnDevice(device)
+    try:
+        model = make(shortcut)
+    except Exception:
+        if not shortcut.was_taken:
+            raise
+        model = make(Relocate(device))
     if not isinstance(model, nn.Module):
         raise TypeError(f"{model_class.__name__} must be a subclass of torch.nn.Module")
     model.to(device)
@@ -110,6 +120,20 @@ class Relocate(TorchFunctionMode):
     def _moved(self, place: object) -> object:
         is_gpu = isinstance(place, str | torch.device) and str(place).startswith("cuda")
         return self._device if is_gpu else place
+
+
+class _HugeOnDevice(Relocate):
+    """One thread takes seconds to initialise a huge layer, and a GPU a millisecond."""
+
+    was_taken = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = super().__torch_function__(func, types, args, kwargs)
+        is_huge = func is torch.empty and result.is_cpu and result.numel() >= 1 << 26
+        if is_huge and self._device.type == "cuda":
+            self.was_taken = True
+            return torch.empty_like(result, device=self._device, requires_grad=result.requires_grad)
+        return result
 
 
 def own_traceback(error: BaseException, filename: str) -> str:

@@ -56,13 +56,13 @@ def _time_by_kernel(kernels: Sequence[KernelTime]) -> Iterator[tuple[str, str]]:
 def _rates(time_ms: float, brief: Brief) -> Iterator[tuple[str, str]]:
     yield (
         "bandwidth",
-        f"Inputs, weights and outputs move at {brief.moved_bytes / time_ms / 1e6:.3g} GB/s, "
+        f"Inputs, weights and outputs move at {brief.moved_bytes / time_ms / 1e6:,.1f} GB/s, "
         f"{brief.floor_ms / time_ms:.0%} of what this device copies at.",
     )
     if brief.flops:
         yield (
             "flop_rate",
-            f"The arithmetic as written comes to {brief.flops / time_ms / 1e9:.3g} TFLOP/s, "
+            f"The arithmetic as written comes to {brief.flops / time_ms / 1e9:,.2f} TFLOP/s, "
             f"{brief.flops_ms / time_ms:.0%} of a large matrix product's rate here.",
         )
 

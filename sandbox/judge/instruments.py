@@ -35,6 +35,8 @@ _STALLS = {
 }
 _DURATION = "gpu__time_duration.sum"
 _MOST_KERNELS = 3
+_BUDGET_S = 30
+"""It holds up other timings, for what is only a finding."""
 
 _PROGRAMS: dict[Instrument, str] = {"counters": "ncu", "sanitizer": "compute-sanitizer"}
 _ARGUMENTS: dict[Instrument, list[str]] = {
@@ -74,7 +76,7 @@ def examine(prepared: Prepared, code: str, instrument: Instrument) -> tuple[Find
 def _run(prepared: Prepared, code: str, launcher: Launcher, *, alone: bool) -> tuple[str, bool]:
     """What was printed, and whether the candidate came through."""
     reference, exam, ran = prepared.reference, prepared.exam, False
-    budget_s, work = reference.settings.timeout_s, reference.device.work
+    budget_s, work = min(reference.settings.timeout_s, _BUDGET_S), reference.device.work
     with Contestant(prepared.venue, code, budget_s, launcher=launcher) as runner:
         with contextlib.suppress(Refusal):
             runner.wait_for_start()

@@ -60,11 +60,12 @@ def figures(label, way, answers, quiet_jobs, count, jobs):
 
     with ThreadPoolExecutor(quiet_jobs) as pool:
         build_s, verdict_s = map(statistics.median, zip(*pool.map(one, answers), strict=True))
+    print(f"{label}: build {build_s:.2f} s, verdict {verdict_s:.2f} s", flush=True)
     started = time.monotonic()
     with ThreadPoolExecutor(jobs) as pool:
         list(pool.map(one, itertools.islice(itertools.cycle(answers), count)))
     gap_s = (time.monotonic() - started) / count
-    print(f"{label}: build {build_s:.2f} s, verdict {verdict_s:.2f} s, {60 / gap_s:.1f} a minute")
+    print(f"{label}: {60 / gap_s:.1f} verdicts a minute", flush=True)
     return build_s, verdict_s, gap_s
 
 
