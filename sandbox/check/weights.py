@@ -71,10 +71,14 @@ def pair(reference: Sequence[Entry], candidate: Sequence[Entry]) -> dict[str, En
     # Many start as all ones or all zeros, so the better evidence goes first, and then order.
     for needed in (2, 1, 0):
         for entry in (entry for entry in reference if entry.name not in pairs):
-            twins = (other for other in free.values() if other.checksum == entry.checksum)
+            twins = (other for other in free.values() if _value(other) == _value(entry))
             if twin := next((t for t in twins if _likeness(entry, t) >= needed), None):
                 pairs[entry.name] = free.pop(twin.name)
     return pairs
+
+
+def _value(entry: Entry) -> tuple[int, str, int]:
+    return entry.checksum, entry.dtype, math.prod(entry.shape)
 
 
 def _likeness(one: Entry, other: Entry) -> int:

@@ -26,7 +26,9 @@ from sandbox.verdict import Status
 R = TypeVar("R", bound=Record)
 Box = Literal["in", "out"]
 
-_REPORT_S = 15
+_START_S, _REPORT_S = 60, 15
+_MOST_BUILDS = 64
+"""A build does not count against the timeout, so something else must end a stream of them."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Contestant:
     def wait_for_start(self) -> None:
         """Under a launcher, which takes seconds and needs no device for them."""
         with suppress(EOFError, TimeoutError, ValueError):  # the first order will fail instead
-            self._channel.receive([orders.Done], self.seconds_left)
+            self._channel.receive([orders.Done], _START_S)
 
     def dismiss(self) -> None:
         """Lets it end by itself, so that a launcher can write its report."""
@@ -184,6 +186,9 @@ class Contestant:
         return reply
 
     def _build(self, request: BuildRequest, kind: type[Record]) -> Record:
+        if len(self.builds) >= _MOST_BUILDS:
+            self._child.kill()
+            raise Refusal(Status.VIOLATION, f"It asks for over {_MOST_BUILDS} builds.", fatal=True)
         with self._reference.device.compiling(holds_memory=bool(self._boxes)):
             started = time.perf_counter()
             result = self._venue.builder.build(request, self.code or "", stock=self._stock_build)
