@@ -11,6 +11,7 @@ Precision = Literal["fp32", "tf32", "fp16", "bf16"]
 Mode = Literal["train", "eval"]
 Protocol = Literal["fuseloop", "kernelbench"]
 Baseline = Literal["eager", "compile", "max-autotune"]
+COMPILED_BASELINES = ("compile", "max-autotune")
 
 
 class Settings(Record):

@@ -20,7 +20,7 @@ from sandbox.link.mailbox import ALIGNMENT, Mailbox, Slot, extent, lay_out
 from sandbox.link.values import Spec
 from sandbox.record import Record
 from sandbox.runner import orders
-from sandbox.settings import Baseline, Mode
+from sandbox.settings import COMPILED_BASELINES, Baseline, Mode
 from sandbox.verdict import Status
 
 R = TypeVar("R", bound=Record)
@@ -144,6 +144,7 @@ class Contestant:
             seed=draw.seed,
             purpose=purpose,
             default_flags=default_flags,
+            is_compiled=self.code is None and instance in COMPILED_BASELINES,
         )
         before = self.seconds_left
         returned = self._ask(order, orders.Returned)

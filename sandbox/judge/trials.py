@@ -10,6 +10,9 @@ from sandbox.link.values import describe
 from sandbox.runner.orders import Purpose
 from sandbox.verdict import Finding, Status, TrialResult
 
+_NEAR_MISS = 10
+"""Within this many allowances, the cause is more likely rounding than a lost weight."""
+
 
 class Sitting:
     """Its fields fill as it goes, so that a refusal still tells how far the candidate came."""
@@ -128,7 +131,7 @@ class Sitting:
         sentences = [f"It is right with {', '.join(earlier)}." * bool(earlier), result.text]
         if unpaired := self._unpaired():
             sentences.append(f"It has no place for the reference's {_some(unpaired)}.")
-        elif result.name == "changed weights":
+        elif result.name == "changed weights" and not 0 <= closeness(result) < _NEAR_MISS:
             sentences.append(
                 "So a weight is ignored, assumed positive, or copied in __init__, "
                 "before the new ones were loaded."

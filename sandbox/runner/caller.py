@@ -80,7 +80,7 @@ class Caller:
             case "time":
                 clock = self._clock
                 with _unobserved():
-                    clock.start()
+                    clock.start(order.is_compiled)
                 output = model(*arguments)
                 clock.stop()
                 return output, {}

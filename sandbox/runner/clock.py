@@ -12,6 +12,8 @@ _FLUSH_BYTES = 256 << 20
 _HEAD_START_CYCLES = 1_200_000
 """The host runs ahead of the device for these, as it does in a real model. It has just been woken,
 and without them a small kernel would be charged for the harness's cold caches."""
+_COMPILED_HEAD_STARTS = 5
+"""The guards of `torch.compile` take over a millisecond when they are cold."""
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -23,7 +25,7 @@ class HostClock:
             mallopt(_M_MMAP_THRESHOLD, 32 << 20)
             mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
-    def start(self) -> None:
+    def start(self, is_compiled: bool) -> None:
         self._started = perf_counter()
 
     def stop(self) -> None:
@@ -47,17 +49,17 @@ class DeviceClock:
         self._has_barriers = driver.offers("cuCtxRecordEvent")  # since CUDA 12.5
         self._can_pin = torch.cuda.get_device_capability() >= (8, 0)
 
-    def cool(self) -> None:
+    def cool(self, head_starts: int = 1) -> None:
         if self._can_pin:
             driver.call("cuCtxResetPersistingL2Cache")
-        torch.cuda._sleep(_HEAD_START_CYCLES)
+        torch.cuda._sleep(_HEAD_START_CYCLES * head_starts)
         # The read leaves clean lines, so that the candidate does not pay to write ours back.
         self._flush.zero_()
         self._flush.sum()
 
-    def start(self) -> None:
+    def start(self, is_compiled: bool) -> None:
         stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-        self.cool()
+        self.cool(_COMPILED_HEAD_STARTS if is_compiled else 1)
         if self._has_barriers:
             driver.call("cuEventRecord", self._start, stream)
             driver.call("cuCtxWaitEvent", self._context, self._start)

@@ -51,7 +51,9 @@ class Forward(Record):
     slots: tuple[Slot, ...]
     seed: int
     purpose: Purpose
-    default_flags: bool = False
+    default_flags: bool
+    is_compiled: bool
+    """It is a baseline under `torch.compile`."""
 
 
 class Rest(Record):

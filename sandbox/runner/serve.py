@@ -34,6 +34,7 @@ from sandbox.runner.orders import (
     Rest,
     SetWeights,
 )
+from sandbox.settings import COMPILED_BASELINES
 from sandbox.verdict import Diagnostic
 
 _ORDERS: tuple[type[Record], ...] = (Mount, Construct, SetWeights, Inspect, Forward, Rest)
@@ -126,7 +127,7 @@ class Runner:
                 model.to(half)
             elif order.baseline:
                 model = InHalf(model, half)
-        if order.baseline in ("compile", "max-autotune"):
+        if order.baseline in COMPILED_BASELINES:
             mode = "default" if order.baseline == "compile" else order.baseline
             model.compile(mode=mode, dynamic=False)
         return model
