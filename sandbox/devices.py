@@ -32,11 +32,11 @@ def visible_id(device: str) -> str:
     """The `CUDA_VISIBLE_DEVICES` under which a process sees `device` and no other."""
     if device == "cpu":
         return ""
-    index, count = int(device.partition(":")[2] or 0), driver.device_count()
+    index, count = int(device.partition(":")[2].partition(",")[0] or 0), driver.device_count()
     if not count:
         raise MachineError("No CUDA device was found. Pass --device cpu, or see `agent doctor`.")
     if index >= count:
-        raise MachineError(f"There is no {device}. The last one is cuda:{count - 1}.")
+        raise MachineError(f"There is no {device}. Give --device cuda, or up to cuda:{count - 1}.")
     if not torch_has_cuda():
         raise MachineError("This torch was built without CUDA. Install a CUDA build of it.")
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")

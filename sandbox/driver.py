@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import uuid
 
 
 class DriverError(RuntimeError):
@@ -34,3 +35,14 @@ def device_count() -> int:
     except (OSError, DriverError):
         return 0
     return count.value
+
+
+def device_uuids() -> list[str]:
+    """Of the visible devices in CUDA's order, as nvidia-smi spells them."""
+    found = []
+    for index in range(device_count()):
+        device, raw = ctypes.c_int(), ctypes.create_string_buffer(16)
+        call("cuDeviceGet", ctypes.byref(device), index)
+        call("cuDeviceGetUuid", raw, device)
+        found.append(f"GPU-{uuid.UUID(bytes=raw.raw)}")
+    return found

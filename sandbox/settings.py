@@ -17,7 +17,8 @@ COMPILED_BASELINES = ("compile", "max-autotune")
 class Settings(Record):
     """Everything that can change a verdict. It is stored with the run."""
 
-    device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    device: str = Field("cpu", pattern=r"^(cpu|cuda(:[0-9]+(,[0-9]+)*)?)$")
+    """`cuda` is any GPU, and `cuda:0,2` either of two. A `Pool` chooses."""
     backend: Backend = "cpp"
     precision: Precision = "tf32"
     """The arithmetic allowed inside. Inputs, weights and outputs keep the problem's types."""

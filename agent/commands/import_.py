@@ -108,7 +108,7 @@ def _judge(store: Store, run_ids: list[str], flags: Flags) -> Exit:
     """An old kernel that fails here is a finding, and no failure of this command."""
     due = [Transcript(run=run) for run in map(store.run, run_ids) if run.state != "finished"]
     if due and flags["no_judge"]:
-        print_err(f"`{resume_command(store)}` judges them.")
+        print_err(f"`{resume_command(store, flags)}` judges them.")
     elif due and (status := work_on(store, due, flags).status) is not Exit.UNVERIFIED:
         return status
     return Exit.VERIFIED

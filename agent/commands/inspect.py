@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from agent.commands import working
 from agent.commands.judge_options import judge_options, overrides_from, settings_from
 from agent.commands.options import json_option
 from agent.commands.search_options import prompt_options, with_search
+from agent.commands.working import open_judges
 from agent.display.json_lines import print_json
 from agent.display.tables import print_err, print_out
 from agent.problems.load import load_problem
@@ -29,7 +29,7 @@ def inspect(problem: str, **flags: Any) -> None:
         search=with_search(Search(), flags),
     )
     print_err(f"{run.problem.name}: measuring the reference")
-    with working.local_judges(flags) as judges:
+    with open_judges(flags) as judges:
         brief = judges.brief(run.problem, run.settings)
     [message] = Prompts(run).request(Transcript(run=run.but(brief=brief)), 1, None)
     if flags["as_json"]:

@@ -1,6 +1,7 @@
 """Options that say how problems are loaded and candidates judged."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
@@ -30,6 +31,12 @@ class Number(click.FloatRange):
         return number
 
 
+def _ray_address(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    if text is not None and not re.fullmatch(r"auto|[\w.:\[\]-]+:[0-9]{1,5}", text):
+        raise click.BadParameter("give the head's HOST:PORT, or auto.")
+    return text
+
+
 def _choice(literal: object) -> click.Choice[str]:
     return click.Choice(get_args(literal))
 
@@ -39,7 +46,11 @@ COUNT = Count(1)
 HOME_OF = {"cuda": "cuda", "triton": "cuda", "cpp": "cpu"}
 
 device_option = together(
-    option("--device", metavar="cpu|cuda[:N]", help="[default: cuda where there is a GPU]")
+    option(
+        "--device",
+        metavar="cpu|cuda[:N,...]",
+        help="cuda is every free GPU.  [default: cuda where there is a GPU]",
+    )
 )
 set_option = together(
     option(
@@ -58,11 +69,12 @@ sandbox_options = together(
         help="Let candidates read this path too.",
     ),
     option("--no-isolation", is_flag=True, help="Run candidates unconfined."),
+    option("--ray", metavar="ADDRESS", callback=_ray_address, help="Judge on this Ray cluster."),
     option(
         "--jobs",
         type=COUNT,
         default=DEFAULT_JOBS,
-        help="Model calls at once; half as many problems.",
+        help="Model calls at once; half as many problems, or one for each device.",
     ),
 )
 timing_options = together(
@@ -104,18 +116,30 @@ judge_options = together(
 def settings_from(flags: Flags, base: Settings | None = None) -> Settings:
     """The flags that were given, over `base` or else the defaults for this machine."""
     given = {name: flags[name] for name in Settings.model_fields if flags.get(name) is not None}
+    if "device" in given:
+        given["device"] = re.sub(r"(?<=[0-9]),cuda:", ",", given["device"])
     if base is None:
-        device = given.get("device") or HOME_OF.get(given.get("backend", "")) or default_device()
+        device = given.get("device") or HOME_OF.get(given.get("backend", "")) or _best_device(flags)
         given = {"backend": "cpp" if device == "cpu" else "cuda"} | given | {"device": device}
     try:
         settings = Settings.model_validate((base.model_dump() if base else {}) | given)
     except ValueError as error:
-        raise InputError(f"--device {given['device']}: give cpu, cuda or cuda:N.") from error
+        raise InputError(
+            f"--device {given['device']}: give cpu, cuda or cuda:N, or a list such as cuda:0,2."
+        ) from error
     if not settings.device.startswith(home := HOME_OF[settings.backend]):
         raise InputError(
             f"The {settings.backend} backend runs on --device {home}, not on {settings.device}."
         )
     return settings
+
+
+def _best_device(flags: Flags) -> str:
+    if not flags.get("ray"):
+        return default_device()
+    from sandbox.pool.cluster import has_gpu
+
+    return "cuda" if has_gpu(flags["ray"]) else "cpu"
 
 
 def overrides_from(pairs: Sequence[str]) -> dict[str, str]:

@@ -19,6 +19,7 @@ from agent.commands.model_options import (
 )
 from agent.commands.options import db_option, json_option
 from agent.commands.search_options import search_options, with_search
+from agent.commands.shards import for_shard, shard_option
 from agent.commands.working import check_server, gravest, work_on
 from agent.display.tables import print_err
 from agent.errors import Exit
@@ -43,6 +44,7 @@ SET_ONLY_BY_FLAG = {
 @budget_options
 @device_option
 @sandbox_options
+@shard_option
 @db_option
 @json_option
 @click.pass_context
@@ -55,6 +57,7 @@ def resume(ctx: click.Context, /, names: tuple[str, ...], **flags: Any) -> None:
     for name in SET_ONLY_BY_FLAG & flags.keys():
         if ctx.get_parameter_source(name) is ParameterSource.ENVIRONMENT:
             flags[name] = None
+    flags = for_shard(flags)
     flags["leaves_batch"] = ctx.get_parameter_source("base_url") is ParameterSource.COMMANDLINE
     files = [name for name in names if name.endswith(".jsonl") and Path(name).is_file()]
     flags["results"] += tuple(map(Path, files))

@@ -1,7 +1,5 @@
 """`agent solve`."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,17 +8,19 @@ from typing import Any
 import click
 
 from agent.answerers.prices import price_of
-from agent.commands.candidates import read_candidates, starting_with
+from agent.commands.candidates import read_candidates
 from agent.commands.closing import check_output, close, output_option
 from agent.commands.judge_options import Flags, judge_options, overrides_from, settings_from
 from agent.commands.model_options import budget_options, model_options, review_options, with_models
 from agent.commands.options import db_option, json_option, option
+from agent.commands.repeating import earlier_job, new_job
 from agent.commands.search_options import search_options, with_search
+from agent.commands.shards import for_shard, shard_option, share_of
 from agent.commands.working import check_server, gravest, work_on
 from agent.display.tables import print_err
 from agent.errors import Exit, InputError
 from agent.problems.load import load_each
-from agent.store.records import Run, Search, Transcript, new_id
+from agent.store.records import Run, Search, Transcript
 from agent.store.store import Store
 from sandbox.errors import ProblemError
 from sandbox.problem import Problem
@@ -37,6 +37,7 @@ from sandbox.problem import Problem
 @review_options
 @budget_options
 @judge_options
+@shard_option
 @db_option
 @json_option
 def solve(names: Sequence[str], **flags: Any) -> None:
@@ -45,7 +46,11 @@ def solve(names: Sequence[str], **flags: Any) -> None:
     With no --model, the built-in drafter answers. Repeating a command that did not finish goes on
     where it stopped.
     """
-    loaded = load_each(names, overrides_from(flags["overrides"]))
+    flags, shard = for_shard(flags), flags["shard"]
+    loaded = share_of(load_each(names, overrides_from(flags["overrides"])), shard)
+    if not loaded:
+        print_err("There are fewer problems than shards, and this one has none.")
+        return
     problems = [each for each in loaded if isinstance(each, Problem)]
     errors = [each for each in loaded if isinstance(each, ProblemError)]
     for error in errors:
@@ -59,7 +64,9 @@ def solve(names: Sequence[str], **flags: Any) -> None:
     check_server([transcripts[0].run], flags)
     with Store(flags["db"], create=True) as store:
         _advise(transcripts[0].run)
-        outcome = work_on(store, _unfinished_job(store, transcripts[0].run) or transcripts, flags)
+        # A job array is submitted again as a whole, though some of its shards have finished.
+        earlier = earlier_job(store, transcripts[0].run, even_finished=shard is not None)
+        outcome = work_on(store, earlier or transcripts, flags)
         status = gravest([outcome.status, *(Exit.BAD_INPUT for _ in errors)])
         close(replace(outcome, status=status), flags)
 
@@ -71,7 +78,7 @@ def _is_same_file(one: Path, other: Path) -> bool:
 def _new_job(problems: Sequence[Problem], flags: Flags) -> list[Transcript]:
     settings = settings_from(flags)
     starts = read_candidates(flags["starts"])
-    if starts and len(problems) > 1:
+    if starts and (len(problems) > 1 or flags["shard"]):
         raise InputError("--from gives a kernel for one problem. Name only that problem.")
     drafts = not flags["no_draft"] and settings.protocol != "kernelbench"
     search = with_search(Search(draft=drafts), flags)
@@ -79,41 +86,7 @@ def _new_job(problems: Sequence[Problem], flags: Flags) -> list[Transcript]:
     run = with_models(run, flags, flags["db"])
     if not (run.author or drafts or starts):
         raise InputError("With the drafter left out, nothing can answer. Give --model.")
-    run = run.but(command=_command_hash(run, problems, starts))
-    return [starting_with(run.but(id=new_id(), problem=each), starts) for each in problems]
-
-
-def _command_hash(run: Run, problems: Sequence[Problem], starts: object) -> str:
-    """Of what is asked for. A budget, a price or a server's address may be mended in between."""
-    mendable = {"base_url", "input_price", "output_price"}
-    asked = [
-        [(each.name, each.digest) for each in problems],
-        run.model_dump(include={"settings", "search"}),
-        [
-            options and options.model_dump(exclude=mendable)
-            for options in (run.author, run.reviewer)
-        ],
-        starts,
-    ]
-    return hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:32]
-
-
-def _unfinished_job(store: Store, wanted: Run) -> list[Transcript]:
-    """The runs of the same command, if it did not finish and no other process is at it."""
-    unfinished = set(store.unfinished())
-    earlier = [
-        each for each in store.run_ids("command = ?", [wanted.command]) if each in unfinished
-    ]
-    if not earlier:
-        return []
-    run_ids = store.run_ids("job = ?", [store.run(earlier[-1]).job])
-    if not all(store.lock(each) for each in run_ids):
-        print_err("Another process is working on the same command. This one starts new runs.")
-        return []
-    print_err(f"Going on with the unfinished runs of the same command: {len(earlier)}.")
-    mendable = ("author", "reviewer", "url_from_environment", "budget", "batch")
-    mended = {name: getattr(wanted, name) for name in mendable}
-    return [Transcript(run=store.run(each).but(**mended)) for each in run_ids]
+    return new_job(run, problems, starts)
 
 
 def _advise(run: Run) -> None:

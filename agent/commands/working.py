@@ -1,10 +1,10 @@
-"""Sets up what a job needs on this machine, and drives its runs."""
+"""Sets up what a job needs, and drives its runs."""
 
 import os
 import shlex
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +21,9 @@ from agent.loop.work import Work
 from agent.store.records import Run, Transcript
 from agent.store.store import Store
 from sandbox.judges import Judges
+from sandbox.pool.machine import Machine
+from sandbox.pool.pool import Pool
+from sandbox.pool.site import Capacity, Site
 
 # A script goes on resuming while it sees 4, so waiting outranks a bad problem.
 GRAVEST_FIRST = (
@@ -55,6 +58,21 @@ def local_judges(flags: Flags) -> AbstractContextManager[Judges]:
     return LocalJudges(isolate=isolate, allow_read=flags.get("allow_read", ()))
 
 
+@contextmanager
+def open_judges(flags: Flags, note: Callable[[str], None] = lambda _: None) -> Iterator[Pool]:
+    """On this machine's devices, or with `--ray` on a cluster's."""
+    with ExitStack() as stack:
+        site: Site
+        if flags.get("ray"):
+            from sandbox.pool.cluster import Cluster
+
+            isolate, readable = not flags.get("no_isolation"), flags.get("allow_read", ())
+            site = stack.enter_context(closing(Cluster(flags["ray"], isolate, readable)))
+        else:
+            site = Machine(stack.enter_context(local_judges(flags)))
+        yield stack.enter_context(closing(Pool(site, note)))
+
+
 def work_on(store: Store, transcripts: Iterable[Transcript], flags: Flags) -> Outcome:
     """Stores the transcripts, and takes their runs as far as they can go.
 
@@ -71,7 +89,8 @@ def work_on(store: Store, transcripts: Iterable[Transcript], flags: Flags) -> Ou
             collect(job, works, flags.get("results", ()))
             status = gravest(drive(job, run_ids))
         except KeyboardInterrupt:
-            job.progress.note(None, f"Interrupted. `{resume_command(store)}` goes on from here.")
+            command = resume_command(store, flags)
+            job.progress.note(None, f"Interrupted. `{command}` goes on from here.")
             status = Exit.INTERRUPTED
     return Outcome(store, run_ids, status)
 
@@ -82,7 +101,7 @@ def open_job(
 ) -> Iterator[Job]:
     """When it ends, the requests that were left for a batch are written."""
     with ExitStack() as stack:
-        display = stack.enter_context(Display(len(runs)))
+        display = stack.enter_context(Display(runs))
         batches = Batches(store.path)
         chat = ChatAnswerer(
             deadline_s=flags.get("reply_timeout", REPLY_TIMEOUT_S),
@@ -93,9 +112,10 @@ def open_job(
         def answerer_for(run: Run) -> Answerer:
             return batches.answerer_for(run) if run.batch else chat
 
-        judges = stack.enter_context(local_judges(flags))
+        judges = stack.enter_context(open_judges(flags, lambda text: display.note(None, text)))
         stack.enter_context(chat)
-        job = Job(store, judges, answerer_for, display, flags.get("jobs", DEFAULT_JOBS))
+        capacity = max(map(judges.capacity, {run.settings for run in runs}), default=Capacity())
+        job = Job(store, judges, answerer_for, display, flags.get("jobs", DEFAULT_JOBS), capacity)
         limits = [run.budget.max_time_s for run in runs if run.budget.max_time_s]
         if limits and len(limits) == len(runs):
             timer = threading.Timer(min(max(limits), threading.TIMEOUT_MAX), chat.cancel)
@@ -107,7 +127,7 @@ def open_job(
             display.note(
                 None,
                 f"Wrote {count} request{'s' * (count > 1)} to {path}. Put the results in that"
-                f" folder as a .jsonl file, then run `{then or resume_command(store)}`.",
+                f" folder as a .jsonl file, then run `{then or resume_command(store, flags)}`.",
             )
 
 
@@ -118,6 +138,8 @@ def check_server(runs: Iterable[Run], flags: Flags) -> None:
             ChatAnswerer(private_url=flags.get("base_url")).check(run.author)
 
 
-def resume_command(store: Store) -> str:
+def resume_command(store: Store, flags: Flags) -> str:
     usual = Path(os.environ.get("AGENT_DB") or "runs/runs.db")
-    return "agent resume" + (f" --db {shlex.quote(str(store.path))}" if store.path != usual else "")
+    database = ["--db", str(store.path)] if store.path != usual else []
+    cluster = ["--ray", flags["ray"]] if flags.get("ray") else []
+    return shlex.join(["agent", "resume", *database, *cluster])

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Self
 
@@ -16,10 +17,11 @@ from agent.text import figure, one_line
 
 
 class Display:
-    def __init__(self, total: int) -> None:
+    def __init__(self, runs: Sequence[Run]) -> None:
         self._console = console(stderr=True)
-        self._total = total
-        self._ended = 0
+        self._total = len(runs)
+        self._due = {run.id for run in runs if run.state != "finished"}
+        self._due_at_first = len(self._due)
         self._started = time.monotonic()
         self._mutex = threading.Lock()
         self._is_open = True
@@ -66,13 +68,15 @@ class Display:
         self._active.pop(run.id, None)
         self._spent[run.id] = transcript.spent
         with self._mutex:
-            self._ended += 1
+            self._due.discard(run.id)
             # A wrong key stops every run, and is worth one message.
             is_news = run.state != "stopped" or run.reason not in self._reasons
             self._reasons.add(run.reason)
         if is_news:
-            count = f" [{self._ended} of {self._total}]" if self._total > 1 else ""
-            self.note(run, f"{run.state}: {run.reason}{count}")
+            # A log file has no live table, so the line says how the whole job stands.
+            best = f"best {figure(transcript.best.speedup)}x; " if transcript.best else ""
+            totals = f" [{best}{self._totals()}]" if self._total > 1 else ""
+            self.note(run, f"{run.state}: {run.reason}{totals}")
 
     def _print(self, line: str) -> None:
         with self._mutex:
@@ -96,12 +100,14 @@ class Display:
     def _totals(self) -> str:
         elapsed = time.monotonic() - self._started
         spent = self._spent.copy().values()
-        parts = [f"{self._ended} of {self._total} done", str(timedelta(seconds=int(elapsed)))]
+        due = len(self._due)
+        parts = [f"{self._total - due} of {self._total} done", str(timedelta(seconds=int(elapsed)))]
         if tokens := sum(tokens for tokens, _ in spent):
             parts.append(f"{tokens:,} tokens")
         if dollars := sum(dollars for _, dollars in spent):
             parts.append(f"${dollars:.2f}")
-        if self._ended:
-            left = elapsed / self._ended * (self._total - self._ended)
+        # Runs that an earlier command finished say nothing of the pace.
+        if 0 < due < self._due_at_first:
+            left = elapsed / (self._due_at_first - due) * due
             parts.append(f"about {timedelta(seconds=int(left))} left")
         return ", ".join(parts)

@@ -1,5 +1,6 @@
 """Requests: stored, then sent, and their replies stored before anything reads them."""
 
+import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
@@ -40,14 +41,17 @@ def ask(work: Work, question: Question) -> Question | Ending:
     """Gives it back with its reply, or else says why there is none yet."""
     while True:
         try:
-            answer = _send(work, request_for(work.run, question))
+            # Held until the reply is stored, so that no request follows one that cannot be.
+            with work.job.asking:
+                answer = _send(work, request_for(work.run, question))
+                if isinstance(answer, Ending):
+                    return answer
+                return keep_reply(work, question, answer)
         except ContextOverflow:
             shorter = shorten(work, question)
             if shorter is None:
                 raise
             question = shorter
-        else:
-            return answer if isinstance(answer, Ending) else keep_reply(work, question, answer)
 
 
 def request_for(run: Run, question: Asked) -> Request:
@@ -62,7 +66,11 @@ def keep_reply(work: Work, question: Question, reply: Reply) -> Question:
         "reasoning": reply.reasoning and well_formed(reply.reasoning),
     }
     answered = question.but(reply=reply.model_copy(update=text))
-    work.save(answered)
+    try:
+        work.save(answered)
+    except sqlite3.Error as error:
+        work.job.failure = error
+        raise
     return answered
 
 
@@ -97,21 +105,20 @@ def _length(question: Asked) -> int:
 
 def _send(work: Work, request: Request) -> Reply | Ending:
     job = work.job
-    with job.asking:
-        if job.service_failure:
-            raise job.service_failure
-        # A request that is in a batch already may have been paid for.
-        if not work.run.batch and (ending := over_budget(work)):
+    if job.failure:
+        raise job.failure
+    # A request that is in a batch already may have been paid for.
+    if not work.run.batch and (ending := over_budget(work)):
+        return ending
+    if not work.run.batch:
+        work.doing(f"asking {request.options.model}")
+    try:
+        return job.answerer_for(work.run).answer(request) or WAITING
+    except Cancelled:
+        if ending := over_budget(work):
             return ending
-        if not work.run.batch:
-            work.doing(f"asking {request.options.model}")
-        try:
-            return job.answerer_for(work.run).answer(request) or WAITING
-        except Cancelled:
-            if ending := over_budget(work):
-                return ending
-            raise Interrupted from None
-        except ServiceError as error:
-            if not isinstance(error, ContextOverflow):
-                job.service_failure = error
-            raise
+        raise Interrupted from None
+    except ServiceError as error:
+        if not isinstance(error, ContextOverflow):
+            job.failure = error
+        raise

@@ -1,16 +1,16 @@
 """What the runs of one command share."""
 
-import os
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from agent.answerers.exchange import Answerer, ServiceError
+from agent.answerers.exchange import Answerer
 from agent.store.records import Attempt, Run, Transcript
 from agent.store.store import Store
 from sandbox.judges import Judges
+from sandbox.pool.site import Capacity
 
 DEFAULT_JOBS = 8
 
@@ -39,17 +39,18 @@ class Job:
     progress: Progress
     jobs: int = DEFAULT_JOBS
     """The most model calls at once."""
+    capacity: Capacity = field(default_factory=Capacity)
     started: float = field(default_factory=time.monotonic)
     interrupted: threading.Event = field(default_factory=threading.Event)
-    service_failure: ServiceError | None = None
-    """Once the service has failed for good, no run asks it again."""
+    failure: Exception | None = None
+    """Once the service has failed for good, or a reply could not be stored, no run asks again."""
 
     def __post_init__(self) -> None:
-        self.judging_slots = max(2, os.cpu_count() or 1)
+        self.judging_slots = max(2, self.capacity.cores)
         self.asking = threading.BoundedSemaphore(self.jobs)
         self.judging = threading.BoundedSemaphore(self.judging_slots)
 
     @property
     def runs_at_once(self) -> int:
-        """Enough to keep the model busy. Each holds its reference in the device's memory."""
-        return max(1, self.jobs // 2)
+        """Enough to keep the model and every device busy. Each holds some of a device's memory."""
+        return max(1, self.jobs // 2, self.capacity.devices)

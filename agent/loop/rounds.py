@@ -13,8 +13,8 @@ from agent.search import next_moves, reason_to_stop
 
 def advance(work: Work) -> Ending:
     """Takes a run as far as it can go."""
-    if work.job.service_failure:
-        raise work.job.service_failure
+    if work.job.failure:
+        raise work.job.failure
     if work.run.brief is None and (ending := over_budget(work)):
         return ending
     # Before any token is spent. Between batches, a machine with no device can write the next.

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from sandbox.errors import MachineError
+from tests import unshared
 from tests.agent import scripted_agent
 from tests.agent.scripted_judges import reply
 from tests.scripted_server import Failure, Hang, ScriptedServer
@@ -66,6 +67,17 @@ def test_a_reply_is_kept_when_judging_it_fails(agent, serve, judges):
     judges.on_judge = lambda code: None
     agent("resume")
     assert len(server.bodies) == 1
+
+
+def test_a_full_disk_stops_the_asking_and_resume_finishes_the_job(tmp_path):
+    full, resumed = unshared.play("tests.agent.commands.full_disk", tmp_path, PATIENCE_S)
+    assert full["status"] == 3
+    assert "disk is full" in full["log"]
+    assert "Traceback" not in full["log"]
+    # The reply that met the full disk is the only one to be paid for twice.
+    assert (full["asked"], len(full["replies"])) == (4, 3)
+    assert (resumed["status"], resumed["asked"], resumed["judged"]) == (0, 19, 18)
+    assert all(each in resumed["replies"] for each in full["replies"])
 
 
 def test_the_same_command_goes_on_with_its_job_and_then_starts_afresh(agent, serve):

@@ -203,3 +203,13 @@ def test_crashes_leaders_and_the_winner_are_examined_on_a_gpu(agent, serve, judg
     serve([crash, reply(4.0), reply(2.0)])
     agent("solve", "q.py", *ONE, "--rounds", 3, "--device", "cuda", "--no-examine")
     assert not {"sanitizer", "counters"} & set(judges.calls)
+
+
+def test_a_log_says_how_the_job_stands_as_each_problem_ends(agent, serve):
+    serve([reply()])
+    prices = ("--input-price", 1000, "--output-price", 1000)
+    log = agent("solve", "p.py", "q.py", "--samples", 1, "--rounds", 1, "--jobs", 1, *prices).stderr
+    first, last = (line for line in log.splitlines() if ": finished: " in line)
+    assert all(part in first for part in ("best 10", "1 of 2 done", "120 tokens", "$0.12", "left"))
+    assert "2 of 2 done" in last
+    assert "left" not in last

@@ -1,0 +1,1 @@
+"""Judging on many devices: those of this machine, or of a Ray cluster."""
