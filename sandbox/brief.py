@@ -45,6 +45,16 @@ class Flaw(Record):
     text: str
 
 
+class SizeBrief(Record):
+    """One of several sizes."""
+
+    size: str
+    init_inputs: str
+    inputs: tuple[TensorSpec, ...]
+    baseline_ms: float
+    floor_ms: float
+
+
 class Brief(Record):
     environment: Environment
     init_inputs: str
@@ -64,6 +74,8 @@ class Brief(Record):
     """Of a large copy on this device."""
     peak_tflop_s: float
     """Of a large matrix product on this device, at the run's precision."""
+    sizes: tuple[SizeBrief, ...] = ()
+    """Where there are several. All other fields are then of the first."""
     graph: Graph | None = None
     untraceable: str | None = None
     """Why there is no graph."""

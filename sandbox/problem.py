@@ -6,6 +6,13 @@ import json
 from sandbox.record import Record
 
 
+class Capture(Record):
+    """The file with a captured module's weights and inputs. Only the judge reads it."""
+
+    path: str
+    sha256: str
+
+
 class Problem(Record):
     """A file in KernelBench's format: `Model`, `get_inputs` and `get_init_inputs`."""
 
@@ -14,11 +21,18 @@ class Problem(Record):
     """With any `--set` applied, so that the model reads the sizes that it is judged at."""
     companions: dict[str, str] = {}
     """The files beside it that it imports, by relative path."""
+    sizes: dict[str, str] = {}
+    """Where it is judged at several: the source at each, by a label such as `batch_size=8`."""
+    capture: Capture | None = None
     suite: str | None = None
     suite_id: str | None = None
 
     @property
     def digest(self) -> str:
-        """Equal for problems that run the same code, whatever their names."""
-        code = json.dumps([self.source, self.companions], sort_keys=True)
+        """Equal for problems that run the same code on the same data, whatever their names."""
+        extras = filter(None, (self.sizes, self.capture and self.capture.sha256))
+        code = json.dumps([self.source, self.companions, *extras], sort_keys=True)
         return hashlib.sha256(code.encode()).hexdigest()
+
+    def at(self, size: str) -> "Problem":
+        return self.model_copy(update={"source": self.sizes[size]})

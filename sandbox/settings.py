@@ -28,6 +28,8 @@ class Settings(Record):
     """The costliest baseline to measure. Those before it are measured too."""
     timeout_s: float = Field(120, gt=0)
     """For all of a candidate's running; building and waiting for the device are not counted."""
+    backward: bool = False
+    """A call is a forward and a backward pass, and gradients and running statistics count."""
     any_shape: bool = False
     """The candidate must also be right at other sizes."""
     max_kernels: int | None = Field(None, gt=0)

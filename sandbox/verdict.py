@@ -76,6 +76,17 @@ class Variation(Record):
     text: str = ""
 
 
+class SizeResult(Record):
+    """A right candidate at one of several sizes."""
+
+    size: str
+    falls_back: bool
+    """PyTorch did all the work there."""
+    time_ms: float
+    speedup: float
+    baseline: str
+
+
 class Verdict(Record):
     status: Status
     summary: str
@@ -92,6 +103,8 @@ class Verdict(Record):
     speedup: float | None = None
     baseline: str | None = None
     baselines_ms: dict[str, float] = {}
+    sizes: tuple[SizeResult, ...] = ()
+    """Where there are several, the times and the speedup above are geometric means."""
     peak_memory_bytes: int | None = None
     kernels: tuple[KernelTime, ...] = ()
     findings: tuple[Finding, ...] = ()
