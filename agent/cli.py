@@ -1,10 +1,13 @@
 """The `agent` command. It imports only the subcommand that is run."""
 
+import functools
+import gc
 import importlib
 import io
 import os
 import signal
 import sys
+from types import ModuleType
 from typing import Any
 
 import click
@@ -36,10 +39,9 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = importlib.import_module(f"agent.commands.{_module_name(cmd_name)}")
         return next(
             value
-            for value in vars(module).values()
+            for value in vars(_module_of(cmd_name)).values()
             if isinstance(value, click.Command) and value.name == cmd_name
         )
 
@@ -63,8 +65,16 @@ class Commands(click.Group):
             ctx.exit(status)
 
 
-def _module_name(command: str) -> str:
-    return "import_" if command == "import" else command
+@functools.cache
+def _module_of(command: str) -> ModuleType:
+    name = "import_" if command == "import" else command
+    # What imports make lives for ever. Searching it for garbage was a quarter of `agent show`.
+    gc.disable()
+    try:
+        return importlib.import_module(f"agent.commands.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

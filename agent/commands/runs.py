@@ -1,19 +1,18 @@
 """`agent runs`."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 import click
 
 from agent.commands.options import db_option, json_option, option
-from agent.display.json_lines import print_json
-from agent.display.runs import spent
 from agent.display.tables import print_out, table
-from agent.store.rows import Row
-from agent.store.store import Store
+from agent.store.ledger import Ledger
 from agent.text import figure
 
 TABLE_LIMIT = 50
-COLUMNS = ("<run", "<day", "problem", "by", "<state", ">tried", ">best", "spent")
+COLUMNS = ("<run", "<day", "problem", "by", "<state", ">tried", ">best", ">tokens", ">cost")
 
 
 @click.command("runs")
@@ -28,12 +27,12 @@ def runs(limit: int | None, db: Path, as_json: bool) -> None:
     """List the stored runs, oldest first."""
     summaries, total = [], 0
     if db.exists():
-        with Store(db) as store:
-            summaries = store.summaries(limit or (None if as_json else TABLE_LIMIT))
-            total = len(store.run_ids())
+        with Ledger(db) as ledger:
+            summaries = ledger.summaries(limit or (None if as_json else TABLE_LIMIT))
+            total = len(ledger.run_ids())
     if as_json:
         for summary in summaries:
-            print_json(summary)
+            click.echo(json.dumps(summary))
     elif summaries:
         _print_table(summaries)
     if len(summaries) < total:
@@ -42,7 +41,7 @@ def runs(limit: int | None, db: Path, as_json: bool) -> None:
         click.echo(f"There are no runs in {db}. `agent solve` starts one.", err=True)
 
 
-def _print_table(summaries: list[Row]) -> None:
+def _print_table(summaries: list[dict[str, Any]]) -> None:
     rows = [
         (
             row["run"],
@@ -52,7 +51,8 @@ def _print_table(summaries: list[Row]) -> None:
             row["state"],
             row["attempts"],
             row["speedup"] and f"{figure(row['speedup'])}x",
-            spent(row["tokens"], row["cost_usd"]),
+            f"{row['tokens']:,}" if row["tokens"] else None,
+            f"${row['cost_usd']:.2f}" if row["cost_usd"] else None,
         )
         for row in summaries
     ]

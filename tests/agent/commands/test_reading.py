@@ -1,11 +1,14 @@
 """`eval`, `inspect`, `runs`, `show` and `replay`."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from agent.transcript import transcript_lines
+from tests.agent.scripted_agent import ROOT
 from tests.agent.scripted_judges import brief_on, kernel, reply
 from tests.scripted_server import Say
 
@@ -62,7 +65,13 @@ def test_inspect_prints_the_very_prompt_that_is_sent(agent, solved):
 def test_runs_lists_a_short_line_a_run(agent, solved):
     [line] = agent.json("runs")
     assert (line["run"], line["attempts"], line["speedup"]) == (solved["run"], 2, 5.0)
-    assert "240 tokens" in agent("runs").stdout
+    assert agent("runs").stdout.split()[-3:] == ["2", "5x", "240"]
+
+
+@pytest.mark.parametrize(("command", "slow"), [("runs", "pydantic"), ("show", "numpy")])
+def test_reading_does_not_wait_for_slow_imports(command, slow):
+    check = f"import sys, agent.commands.{command}; sys.exit({slow!r} in sys.modules)"
+    subprocess.run([sys.executable, "-c", check], cwd=ROOT, check=True)
 
 
 def test_show_reads_down_to_one_attempt_and_runs_nothing(agent, solved, judges):
