@@ -102,6 +102,15 @@ def test_processes_may_create_and_fill_one_database_at_once(tmp_path):
         assert [row["attempts"] for row in store.summaries()] == [1] * 30
 
 
+def test_two_stores_in_one_process_never_hold_one_run(store):
+    assert store.lock("mine")
+    for _ in range(2):
+        with Store(store.path) as other:
+            assert not other.lock("mine")
+            assert other.lock("theirs")
+    assert store.lock("mine")
+
+
 def test_the_docs_hold_the_current_schema(store):
     tables = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name NOT LIKE '%sqlite%'"
     documented = re.findall(r"^CREATE TABLE .*?^\)", DOCS(), re.DOTALL | re.MULTILINE)
