@@ -4,6 +4,7 @@ import importlib
 import os
 import resource
 import signal
+import socket
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,7 +27,7 @@ def main(plan: Plan, scratch: str, fds: Sequence[int], output: int, complaints: 
     try:
         try:
             _detach(output, keep=[*fds, complaints])
-            _settle(plan, scratch)
+            _settle(plan, scratch, complaints)
             if not isinstance(plan.command, str):
                 _execute(plan.command)
         except Exception as error:
@@ -47,15 +48,17 @@ def _detach(output: int, keep: list[int]) -> None:
     linux.close_all_but(0, 1, 2, *keep)
 
 
-def _settle(plan: Plan, scratch: str) -> None:
+def _settle(plan: Plan, scratch: str, warden: int) -> None:
     if plan.limits is not None:
         os.environ.update(environment.private(scratch))
         _set_hard_limits(plan.limits)
     os.environ.update(plan.env)
     if tempfile := sys.modules.get("tempfile"):
         vars(tempfile)["tempdir"] = None  # it remembers the server's TMPDIR
-    if plan.isolation != "none":
-        _confine(plan, scratch)
+    if plan.isolation != "none" and (calls := _confine(plan, scratch)) is not None:
+        with socket.socket(fileno=os.dup(warden)) as line:
+            socket.send_fds(line, [b"c"], [calls])
+        os.close(calls)  # or it could answer its own calls
     os.chdir(scratch)
 
 
@@ -78,10 +81,13 @@ def _lower(kind: int, most: int) -> None:
     resource.setrlimit(kind, (most, most))
 
 
-def _confine(plan: Plan, scratch: str) -> None:
+def _confine(plan: Plan, scratch: str) -> int | None:
+    """Returns what `seccomp.install` does."""
     writable = [scratch, *plan.devices]
     in_namespaces = plan.isolation == "namespaces"
     own_pids = in_namespaces and namespaces.can_have_own_pids()
+    if plan.own_sockets and not own_pids:
+        raise OSError("its processes can connect to each other only in a PID namespace")
     if in_namespaces:
         namespaces.enter(plan.readable, writable, _FROM_PROC)
         writable.append("/dev/shm")
@@ -95,14 +101,15 @@ def _confine(plan: Plan, scratch: str) -> None:
         from_proc = filter(os.path.exists, (f"/proc/{name}" for name in _FROM_PROC))
         landlock.enter([*plan.readable, *from_proc], [*writable, "/proc/self"])
     abi = landlock.version() if has_landlock else 0
-    seccomp.install(
+    _keep_to_readable_programs(plan.readable)
+    return seccomp.install(
+        own_sockets=plan.own_sockets,
         gpu=plan.gpu,
         own_pids=own_pids,
         own_ipc=in_namespaces,
         signals_guarded=own_pids or abi >= landlock.GUARDS_SIGNALS,
         files_guarded=in_namespaces or abi >= landlock.GUARDS_TRUNCATION,
     )
-    _keep_to_readable_programs(plan.readable)
 
 
 def _keep_to_readable_programs(readable: list[str]) -> None:

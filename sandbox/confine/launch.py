@@ -29,7 +29,8 @@ def draw_up(command: list[str] | str, policy: Policy | None, env: Mapping[str, s
     readable = visible.readable({**os.environ, **env}, policy.gpu)
     for path in policy.readable:
         readable += _to_read(Path(path).absolute())
-    return plan._replace(readable=readable, devices=visible.devices(policy.gpu), gpu=policy.gpu)
+    plan = plan._replace(gpu=policy.gpu, own_sockets=policy.own_sockets)
+    return plan._replace(readable=readable, devices=visible.devices(policy.gpu))
 
 
 def _to_read(path: Path) -> list[str]:

@@ -25,6 +25,7 @@ class Plan(NamedTuple):
     limits: dict[str, int] | None
     """The fields of `Limits`; None for a trusted child."""
     gpu: bool = False
+    own_sockets: bool = False
     scratch: str | None = None
     """None for a fresh folder, which is removed afterwards."""
     timeout_s: float | None = None

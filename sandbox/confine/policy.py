@@ -43,6 +43,8 @@ class Policy(Record):
     readable: tuple[str, ...] = ()
     """Files and folders to read, besides the system's, Python's and the toolchain's."""
     gpu: bool = False
+    own_sockets: bool = False
+    """Its processes may connect to each other's abstract Unix sockets. Needs a PID namespace."""
     limits: Limits = Field(default_factory=Limits)
 
 

@@ -14,7 +14,7 @@ Rules = dict[str, Program]
 
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
-_SET_FILTER, _KEEP_SPECULATION = 1, 4
+_SET_FILTER, _KEEP_SPECULATION, _NEW_LISTENER = 1, 4, 8
 
 _FIRST_UNKNOWN_CALL = 452
 _ANY_NEW_NAMESPACE = 0x7E020000
@@ -22,10 +22,23 @@ _F_SETOWN, _F_SETOWN_EX, _FIOSETOWN, _SIOCSPGRP = 8, 15, 0x8901, 0x8902
 
 
 def install(
-    *, gpu: bool, own_pids: bool, own_ipc: bool, signals_guarded: bool, files_guarded: bool
-) -> None:
-    """The arguments after `gpu` say what is already seen to, and so need not be filtered."""
+    *,
+    own_sockets: bool,
+    gpu: bool,
+    own_pids: bool,
+    own_ipc: bool,
+    signals_guarded: bool,
+    files_guarded: bool,
+) -> int | None:
+    """The arguments after `gpu` say what is already seen to, and so need not be filtered.
+
+    With `own_sockets`, returns the descriptor on which each `connect` waits for an answer.
+    """
     rules = _always()
+    if own_sockets:
+        rules["connect"] = _ask_the_warden()
+        # A later filter with a listener of its own would be asked instead.
+        rules["seccomp"] = _when(1, [0], _allow(), _fail(errno.EPERM), mask=_NEW_LISTENER)
     if not gpu:
         # The memory limit leaves out memfds, as the owner's. A GPU driver may need its own.
         rules["memfd_create"] = _fail(errno.ENOSYS)
@@ -41,11 +54,13 @@ def install(
     program = _assemble(rules, architecture, numbers)
     code = ctypes.create_string_buffer(b"".join(program))
     header = struct.pack("HP", len(program), ctypes.addressof(code))
+    number, flags = numbers["seccomp"], _NEW_LISTENER if own_sockets else 0
     try:
         # Older kernels otherwise slow a filtered process down, which would skew its timing.
-        linux.call("syscall", numbers["seccomp"], _SET_FILTER, _KEEP_SPECULATION, header)
+        calls = linux.call("syscall", number, _SET_FILTER, flags | _KEEP_SPECULATION, header)
     except OSError:
-        linux.call("syscall", numbers["seccomp"], _SET_FILTER, 0, header, name="seccomp")
+        calls = linux.call("syscall", number, _SET_FILTER, flags, header, name="seccomp")
+    return calls if own_sockets else None
 
 
 def _always() -> Rules:
@@ -134,6 +149,10 @@ def _when(
 
 def _allow() -> Program:
     return [_step(_RETURN, 0x7FFF0000)]
+
+
+def _ask_the_warden() -> Program:
+    return [_step(_RETURN, 0x7FC00000)]
 
 
 def _fail(code: int) -> Program:

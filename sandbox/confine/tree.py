@@ -3,6 +3,7 @@
 import os
 import select
 import signal
+import socket
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,7 +19,7 @@ class Tree:
         """Returns once the inmate is confined. Raises OSError if it cannot be."""
         linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
         self._init = namespaces.prepare() if plan.isolation == "namespaces" else None
-        complaints, their_end = os.pipe()
+        complaints, their_end = (end.detach() for end in socket.socketpair())
         self.pid = os.fork()
         if self.pid == 0:
             inmate.main(plan, scratch, fds, output, their_end)
@@ -28,7 +29,12 @@ class Tree:
         os.open(f"/proc/{self.pid}", os.O_PATH)
         self.changes = _readable_on_sigchld()
         self._others: list[int] = []
-        if complaint := os.read(complaints, 4096):
+        with socket.socket(fileno=complaints) as line:
+            complaint, calls, _, _ = socket.recv_fds(line, 4096, 1)
+            complaint = line.recv(4096) if calls else complaint
+        self.calls = calls[0] if calls else None
+        """Readable when a `connect` waits for the switchboard."""
+        if complaint:
             self.end()
             raise OSError(complaint.decode(errors="replace"))
 

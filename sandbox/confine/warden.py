@@ -12,7 +12,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
-from sandbox.confine import processes, scratch, usage
+from sandbox.confine import processes, scratch, switchboard, usage
 from sandbox.confine.output import Output
 from sandbox.confine.plan import PAUSE, Limit, Plan, receive, send
 from sandbox.confine.tree import Tree
@@ -91,7 +91,8 @@ class _Watch:
     def until_the_end(self) -> Limit | None:
         """Returns when the child has ended, or is to be ended."""
         events = select.poll()
-        for fd in (self._tree.changes, self._output.pipe, self._control, self._server):
+        calls = self._tree.calls
+        for fd in (self._tree.changes, self._output.pipe, self._control, self._server, calls):
             if fd is not None:
                 events.register(fd, select.POLLIN)
         while not self._tree.has_ended():
@@ -99,6 +100,8 @@ class _Watch:
             ready = dict(events.poll(max(0, wait_s) * 1000))
             if self._output.pipe in ready:
                 self._output.read()
+            if calls in ready and ready[calls] & select.POLLIN:
+                switchboard.answer(calls)
             if self._server in ready:
                 if not ready[self._server] & select.POLLIN:
                     raise OSError("the fork server was killed")

@@ -3,14 +3,19 @@
 import contextlib
 import csv
 import re
+from typing import Literal
 
+from sandbox.confine.child import CannotStart
 from sandbox.judge.contestant import Contestant
 from sandbox.judge.ownership import qualified_name
 from sandbox.judge.prepared import Prepared
 from sandbox.judge.refusal import Refusal
 from sandbox.judge.venue import Launcher
+from sandbox.runner.orders import Done
 from sandbox.tools import find_cuda_tool
-from sandbox.verdict import Finding, Instrument
+from sandbox.verdict import Finding, Instrument, Status
+
+_End = Literal["ran", "failed", "stuck"]
 
 # A few that tell what limits a kernel. A model does better with those than with them all.
 _COUNTERS = {
@@ -35,61 +40,102 @@ _STALLS = {
 }
 _DURATION = "gpu__time_duration.sum"
 _MOST_KERNELS = 3
+_START_S = 60
 _BUDGET_S = 30
 """It holds up other timings, for what is only a finding."""
 
 _PROGRAMS: dict[Instrument, str] = {"counters": "ncu", "sanitizer": "compute-sanitizer"}
+# A tool takes a pause of its own child for that child's failure. So its child ends at once, and
+# leaves the runner under a second shell. Standard input must be passed to that one by name.
+_THROUGH_A_SHELL = (
+    "--target-processes=all",
+    *("/bin/sh", "-c", 'exec 9<&0; { "$@" <&9; exit; } &', "sh"),
+)
 _ARGUMENTS: dict[Instrument, list[str]] = {
     "counters": [
         *("--csv", "--page=raw", "--print-units=base", "--clock-control=none"),
         *("--profile-from-start=off", "--launch-count=12"),
         f"--metrics={','.join([_DURATION, *_COUNTERS, *_STALLS])}",
+        *_THROUGH_A_SHELL,
     ],
     "sanitizer": [
         *("--tool=memcheck", "--print-limit=2", "--show-backtrace=no"),
         "--report-api-errors=no",
+        *_THROUGH_A_SHELL,
     ],
 }
 _ENVIRONMENT = {
-    # The sandbox allows no connection, even between a tool and its own target.
-    "NV_COMPUTE_PROFILER_LOCAL_CONNECTION_OVERRIDE": "named-pipes",
-    "NV_COMPUTE_SANITIZER_LOCAL_CONNECTION_OVERRIDE": "named-pipes",
+    # On ARM the default is TCP, which the sandbox refuses.
+    "NV_COMPUTE_PROFILER_LOCAL_CONNECTION_OVERRIDE": "uds",
+    "NV_COMPUTE_SANITIZER_LOCAL_CONNECTION_OVERRIDE": "uds",
+    # The copies that it makes in its home are unreadable without a real `chmod`.
+    "NV_COMPUTE_PROFILER_DISABLE_STOCK_FILE_DEPLOYMENT": "1",
     # Each tensor gets an allocation of its own, so that its bounds are known.
     "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",
 }
+# Those left out are about the target, and so may be the candidate's fault.
+_OWN_ERROR = re.compile(
+    r"^(==ERROR== (?!The application returned)|========= Error: (?!process didn't terminate))",
+    re.MULTILINE,
+)
+
+_given_up: set[Instrument] = set()
+"""Those that have hung or failed in this judge, and would cost the same wait again."""
+
+
+class _Examined(Contestant):
+    def has_started(self) -> bool:
+        """Waits for the greeting, which takes seconds and needs no device for them."""
+        try:
+            self._channel.receive([Done], _START_S)
+        except (EOFError, TimeoutError, ValueError):
+            return False
+        return True
 
 
 def examine(prepared: Prepared, code: str, instrument: Instrument) -> tuple[Finding, ...]:
     device = prepared.reference.device
     program = find_cuda_tool(_PROGRAMS[instrument]) if device.on_gpu else None
-    if program is None:
+    if program is None or instrument in _given_up:
         return ()
     launcher = Launcher(program, _ARGUMENTS[instrument], _ENVIRONMENT)
     is_timed = instrument == "counters"
-    output, ran = device.with_room(
-        lambda: _run(prepared, code, launcher, alone=is_timed), prepared.needed_bytes
-    )
-    texts = read_counters(output) if is_timed else read_sanitizer(output, ran)
+    try:
+        output, end = device.with_room(
+            lambda: _run(prepared, code, launcher, alone=is_timed), prepared.needed_bytes
+        )
+    except CannotStart:  # this isolation has no place for a tool
+        output, end = "", "stuck"
+    texts = read_counters(output) if is_timed else read_sanitizer(output, end == "ran")
+    if not texts and (end != "failed" or _OWN_ERROR.search(output)):
+        _given_up.add(instrument)
     return tuple(Finding(kind=instrument, text=text) for text in texts)
 
 
-def _run(prepared: Prepared, code: str, launcher: Launcher, *, alone: bool) -> tuple[str, bool]:
-    """What was printed, and whether the candidate came through."""
-    reference, exam, ran = prepared.reference, prepared.exam, False
-    budget_s, work = min(reference.settings.timeout_s, _BUDGET_S), reference.device.work
-    with Contestant(prepared.venue, code, budget_s, launcher=launcher) as runner:
-        with contextlib.suppress(Refusal):
-            runner.wait_for_start()
-            with work.hold(alone=False):
-                runner.load()
-                runner.reserve("out", exam.benchmark.nbytes)
-                runner.construct_with("examined", exam.usual.weights)
-                runner.call("examined", exam.fresh_draw(), "plain")
-            with work.hold(alone=alone):
-                runner.call("examined", exam.fresh_draw(), "counted")
-            ran = True
-        runner.dismiss()
-    return runner.output, ran
+def _run(prepared: Prepared, code: str, launcher: Launcher, *, alone: bool) -> tuple[str, _End]:
+    """What was printed, and how the candidate ended."""
+    budget_s = min(prepared.reference.settings.timeout_s, _BUDGET_S)
+    end: _End = "stuck"
+    with _Examined(prepared.venue, code, budget_s, launcher=launcher) as runner:
+        if runner.has_started():
+            end = _exercise(prepared, runner, alone=alone)
+            runner.dismiss()
+    return runner.output, end
+
+
+def _exercise(prepared: Prepared, runner: Contestant, *, alone: bool) -> _End:
+    exam, work = prepared.exam, prepared.reference.device.work
+    try:
+        with work.hold(alone=False):
+            runner.load()
+            runner.reserve("out", exam.benchmark.nbytes)
+            runner.construct_with("examined", exam.usual.weights)
+            runner.call("examined", exam.fresh_draw(), "plain")
+        with work.hold(alone=alone):
+            runner.call("examined", exam.fresh_draw(), "counted")
+    except Refusal as refusal:
+        return "stuck" if refusal.status == Status.TIMEOUT else "failed"
+    return "ran"
 
 
 def read_counters(output: str) -> list[str]:

@@ -14,6 +14,7 @@ from sandbox.devices import seeing
 from sandbox.judge.reference import Reference
 from sandbox.problem import Problem
 from sandbox.runner.launch import COMMAND_VARIABLE
+from sandbox.tools import folders_of
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Venue:
             entry = "sandbox.runner.launch:launch"
             command = json.dumps([str(launcher.program), *launcher.arguments])
             env |= {**launcher.environment, COMMAND_VARIABLE: command}
-            # The `ncu` in a toolkit is a script that looks for the real one in the second.
-            readable += [str(launcher.program.resolve().parent), "/opt/nvidia"]
-        policy = self.policy.model_copy(update={"readable": tuple(readable)})
+            readable += map(str, folders_of(launcher.program))
+        # A tool connects to its target, which waits for that as soon as it touches CUDA.
+        changes = {"readable": tuple(readable), "own_sockets": launcher is not None}
+        policy = self.policy.model_copy(update=changes)
         return self.nursery.spawn(entry, None if is_trusted else policy, [fd], env)

@@ -6,6 +6,8 @@ import socket
 import sys
 from pathlib import Path
 
+import torch
+
 from sandbox.link.channel import Channel
 from sandbox.runner.orders import Done
 from sandbox.runner.serve import serve
@@ -23,6 +25,7 @@ def launch(fd: int) -> None:
 
 
 def arrive() -> None:
+    torch.cuda.is_available()  # the tool attaches now, so the greeting shows that it could
     with Channel(socket.socket(fileno=os.dup(0))) as channel:
         channel.send(Done())
     serve(os.dup(0))
