@@ -21,6 +21,7 @@ from agent.errors import Exit, InputError
 from agent.export import benchmark, hub, transcripts
 from agent.export.dialogues import Dialogues, DpoRow, SftRow
 from agent.export.kernels import KernelRow, kernel_row
+from agent.export.package import folder as package
 from agent.export.pairs import pairs
 from agent.export.selection import Pick, Selection, wanted_runs
 from agent.export.tables import json_lines, write_lines, write_rows
@@ -29,14 +30,16 @@ from agent.files import replacing
 from agent.plural import counted
 from agent.store.store import Store
 
-FORMATS = ("kernels", "sft", "dpo", "transcript", "kernelbench")
-OF_KERNELS = ("kernels", "sft", "dpo", "kernelbench")
+FORMATS = ("kernels", "sft", "dpo", "transcript", "kernelbench", "package")
+OF_KERNELS = ("kernels", "sft", "dpo", "kernelbench", "package")
 APPLIES_TO = {
     "top": ("kernels", "sft", "kernelbench"),
     "whole_path": ("sft",),
     "reasoning": ("sft", "dpo"),
     "parquet": ("kernels", "sft", "dpo"),
     "test_share": ("kernels", "sft", "dpo"),
+    "name": ("package",),
+    "with_data": ("package",),
     **dict.fromkeys(("min_speedup", "hardware", "drafts", "verify"), OF_KERNELS),
 }
 WANTED = {
@@ -44,6 +47,7 @@ WANTED = {
     "sft": "verified answer to a stored prompt",
     "dpo": "pair of a verified and a worse answer to one prompt",
     "kernelbench": "verified kernel for one of KernelBench's problems",
+    "package": "verified kernel",
 }
 TEST_SHARE = 0.1
 
@@ -72,13 +76,17 @@ kernel_filters = together(
     type=Number(0, 1, max_open=True),
     help=f"Of the problems, for a folder's test split.  [default: {TEST_SHARE}]",
 )
+@click.option("--name", help="For a package: what to import it as.  [default: fused_PROBLEM]")
+@click.option(
+    "--with-data", is_flag=True, help="For a package: add the captured weights and inputs."
+)
 @click.option("--verify", is_flag=True, help="Judge each kernel again on this machine first.")
 @device_option
 @confirm_option
 @sandbox_options
 @db_option
 def export(form: str, **flags: Any) -> None:
-    """Write the best verified kernels as a dataset, or whole runs as transcripts.
+    """Write the best verified kernels as a dataset, one as a package, or runs as transcripts.
 
     Without -o, JSON Lines go to stdout. A folder gets a split by problem and a dataset card.
     """
@@ -89,7 +97,7 @@ def export(form: str, **flags: Any) -> None:
         if form == "transcript":
             written = counted(_export_runs(store, target, flags), "run")
         else:
-            written = counted(_export_kernels(form, store, target, flags), "row")
+            written = _export_kernels(form, store, target, flags)
     if target.path:
         print_err(f"Wrote {written} to {target.path}.")
 
@@ -99,6 +107,8 @@ def _check_flags(form: str, flags: Flags) -> None:
         if flags[name] and form not in formats:
             flag = name.replace("_", "-")
             raise InputError(f"--{flag} is for --format {', '.join(formats)}, and not {form}.")
+    if flags["name"]:
+        package.check_name(flags["name"])
 
 
 def _export_runs(store: Store, target: Target, flags: Flags) -> int:
@@ -114,7 +124,7 @@ def _export_runs(store: Store, target: Target, flags: Flags) -> int:
     return len(run_ids)
 
 
-def _export_kernels(form: str, store: Store, target: Target, flags: Flags) -> int:
+def _export_kernels(form: str, store: Store, target: Target, flags: Flags) -> str:
     selection = _selection(form, store, flags)
     for reason, count in selection.left_out.items():
         print_err(f"Left out {counted(count, 'run')} {reason}.")
@@ -127,8 +137,20 @@ def _export_kernels(form: str, store: Store, target: Target, flags: Flags) -> in
         else:
             picks = dataset.picks()
         _check_any(picks, WANTED[form])
+        if form == "package":
+            return _export_package(picks, selection, target, flags)
         _write(dataset, picks, selection, target, flags)
-    return len(picks)
+    return counted(len(picks), "row")
+
+
+def _export_package(picks: list[Pick], selection: Selection, target: Target, flags: Flags) -> str:
+    assert target.path
+    kernel = package.only_kernel(picks, selection)
+    name = flags["name"] or package.default_name(kernel)
+    package.write_package(target.path, kernel, name, with_data=flags["with_data"])
+    if kernel.attempt.speedup < 1:
+        print_err("This kernel measured slower than PyTorch.")
+    return f"the package {name}, for `pip install`,"
 
 
 def _selection(form: str, store: Store, flags: Flags) -> Selection:

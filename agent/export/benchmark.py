@@ -22,6 +22,7 @@ CONDITIONS = {
     "precision": "at several precisions. Choose by --precision",
     "problem_hash": "at several sizes. Choose by --run",
     "mode": "in both modes. Choose by --run",
+    "backward": "with and without a backward pass. Choose by --run",
 }
 
 

@@ -25,5 +25,5 @@ def filling(folder: Path, stale: Sequence[Path] = ()) -> Iterator[Path]:
             path.unlink()
         for path in [each for each in partial.rglob("*") if each.is_file()]:
             target = folder / path.relative_to(partial)
-            target.parent.mkdir(exist_ok=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
             path.replace(target)

@@ -124,7 +124,7 @@ def _feature(shape: Shape) -> dict[str, object]:
     return {"dtype" if isinstance(shape, str) else "struct": _features(shape)}
 
 
-def _as_code(text: str) -> str:
+def as_code(text: str) -> str:
     """Text that Markdown leaves alone, in a table too."""
     safe = printable(one_line(text)).replace("`", "'").replace("|", "/")
     return f"`{safe}`" if safe else "none"
@@ -137,5 +137,5 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters["code"] = _as_code
+    environment.filters["code"] = as_code
     return environment.get_template("card.md.j2")

@@ -6,7 +6,7 @@ from typing import Self
 from agent.export.selection import Kernel, hardware_of
 from agent.store.records import Attempt, Run
 from sandbox.record import Record
-from sandbox.verdict import Finding, Verdict
+from sandbox.verdict import Finding, SizeResult, Verdict
 
 
 class Baselines(Record):
@@ -42,6 +42,7 @@ class Example(Record):
     backend: str
     precision: str
     mode: str
+    backward: bool
     protocol: str
     speedup: float
     baseline: str
@@ -54,11 +55,13 @@ class Example(Record):
 class KernelRow(Example):
     problem_source: str
     problem_companions: str
+    problem_sizes: str
     code: str
     time_ms: float
     time_ci_ms: list[float]
     baselines_ms: Baselines
     speedups: Baselines
+    sizes: list[SizeResult]
     floor_ms: float | None
     peak_memory_bytes: int | None
     max_error: float | None
@@ -89,6 +92,7 @@ def example(kernel: Kernel) -> Example:
         backend=run.settings.backend,
         precision=run.settings.precision,
         mode=run.settings.mode,
+        backward=run.settings.backward,
         protocol=run.settings.protocol,
         speedup=attempt.speedup,
         baseline=verdict.baseline or "",
@@ -110,11 +114,13 @@ def kernel_row(kernel: Kernel) -> KernelRow:
         **dict(example(kernel)),
         problem_source=run.problem.source,
         problem_companions=json.dumps(run.problem.companions, sort_keys=True),
+        problem_sizes=json.dumps(run.problem.sizes),
         code=attempt.code,
         time_ms=time_ms,
         time_ci_ms=list(verdict.time_ci_ms or ()),
         baselines_ms=Baselines.of(verdict.baselines_ms),
         speedups=Baselines.of({name: ms / time_ms for name, ms in verdict.baselines_ms.items()}),
+        sizes=list(verdict.sizes),
         floor_ms=_floor_ms(run, attempt),
         peak_memory_bytes=verdict.peak_memory_bytes,
         max_error=max((t.max_error for t in passed if t.max_error is not None), default=None),

@@ -17,6 +17,7 @@ from sandbox.settings import Backend, Precision, Protocol
 
 RUNS = """SELECT id, problem, digest, suite, suite_id, flawed, best, backend, precision,
     json_extract(settings, '$.mode') AS mode,
+    coalesce(json_extract(settings, '$.backward'), 0) AS backward,
     json_extract(settings, '$.protocol') AS protocol,
     json_extract(settings, '$.baseline') AS baseline
     FROM runs ORDER BY suite, CAST(suite_id AS INTEGER), problem, created_at, id"""
@@ -95,10 +96,10 @@ class Selection:
         return Kernel(store.run(run_id).but(id=ref.run), attempt)
 
     def best(self) -> list[Pick]:
-        """The top kernels of each problem, device, precision and mode."""
+        """The top kernels of each problem, device, precision, mode and kind of pass."""
         groups = defaultdict(list)
         for run in self.runs.values():
-            groups[run["digest"], run["precision"], run["mode"]].append(run)
+            groups[run["digest"], run["precision"], run["mode"], run["backward"]].append(run)
         picks: list[Pick] = []
         for runs in groups.values():
             seen: set[tuple[str, str]] = set()

@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 from agent.errors import InputError
 from agent.export import benchmark, hub
+from agent.export.package import folder as package
 
 ENDINGS = (".jsonl", ".json", ".parquet")
+FOLDERS = {"kernelbench": benchmark.check_folder, "package": package.check_folder}
+"""The formats that are never one file."""
 
 
 class Target(NamedTuple):
@@ -21,15 +24,15 @@ def find_target(form: str, name: str | None, *, parquet: bool) -> Target:
     if name and name != "-":
         path = Path(name)
         is_new_folder = not path.exists() and (
-            path.suffix not in ENDINGS if form == "kernelbench" else not path.suffix
+            path.suffix not in ENDINGS if form in FOLDERS else not path.suffix
         )
         is_folder = path.is_dir() or name.endswith("/") or is_new_folder
         target = Target(path, is_folder, parquet if is_folder else path.suffix == ".parquet")
         (_check_folder if is_folder else _check_file)(form, path)
     else:
         target = Target(None)
-    if form == "kernelbench" and not target.is_folder:
-        raise InputError("--format kernelbench writes a folder. Name one: -o DIR.")
+    if form in FOLDERS and not target.is_folder:
+        raise InputError(f"--format {form} writes a folder. Name one: -o DIR.")
     if parquet and not target.parquet:
         raise InputError("--parquet needs -o with a folder, or a file that ends in .parquet.")
     if target.parquet and importlib.util.find_spec("pyarrow") is None:
@@ -41,7 +44,7 @@ def _check_folder(form: str, path: Path) -> None:
     if path.exists() and not path.is_dir():
         raise InputError(f"-o {path} is a file. Name a folder.")
     if form != "transcript":
-        (benchmark if form == "kernelbench" else hub).check_folder(path)
+        FOLDERS.get(form, hub.check_folder)(path)
 
 
 def _check_file(form: str, path: Path) -> None:

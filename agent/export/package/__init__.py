@@ -1,0 +1,1 @@
+"""A kernel as an installable package. `runtime/` and `backend.py` are copied, never imported."""
