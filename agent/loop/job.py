@@ -9,7 +9,7 @@ from typing import Protocol
 from agent.answerers.exchange import Answerer
 from agent.store.records import Attempt, Run, Transcript
 from agent.store.store import Store
-from sandbox.judges import Judges
+from sandbox.pool.pool import Pool
 from sandbox.pool.site import Capacity
 
 DEFAULT_JOBS = 8
@@ -34,7 +34,7 @@ class Interrupted(Exception):
 @dataclass
 class Job:
     store: Store
-    judges: Judges
+    judges: Pool
     answerer_for: Callable[[Run], Answerer]
     progress: Progress
     jobs: int = DEFAULT_JOBS

@@ -17,6 +17,8 @@ def settle(work: Work) -> Ending | None:
     pending = [each for each in work.transcript.attempts if each.verdict is None]
     if not pending:
         return None
+    if work.run.kind == "eval":
+        work.job.judges.spread(work.run.problem, work.run.settings, len(pending))
     originals = _Originals(work)
 
     def complete(attempt: Attempt) -> Ending | None:

@@ -1,8 +1,9 @@
 """Gives each problem to one device, and to another if that one fails."""
 
+import itertools
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
@@ -15,6 +16,8 @@ from sandbox.verdict import Finding, Instrument, Rematch, Variation, Verdict
 
 MOST_TRIES = 3
 """A request that brings down whatever takes it must not go round a whole cluster."""
+CANDIDATES_A_DEVICE = 4
+"""Fewer are not worth preparing the reference on one more."""
 
 
 class Pool:
@@ -23,7 +26,9 @@ class Pool:
     def __init__(self, site: Site, note: Callable[[str], None] = lambda _: None) -> None:
         self._site, self._note = site, note
         self._placing = threading.Lock()
-        self._homes: dict[tuple[str, Settings], Station] = {}
+        self._homes: dict[tuple[str, Settings, int], Station] = {}
+        """By problem and lane. Only a problem that is spread has more than lane 0."""
+        self._lanes: dict[tuple[str, Settings], Iterator[int]] = {}
         self._failures: Counter[Station] = Counter()
         """In a row. A broken station is always the emptiest, and would draw every problem."""
         self._is_closed = False
@@ -35,13 +40,22 @@ class Pool:
     def capacity(self, settings: Settings) -> Capacity:
         return self._site.capacity(settings)
 
+    def spread(self, problem: Problem, settings: Settings, candidates: int) -> None:
+        """Deals the problem's candidates to several devices, if so many are coming."""
+        lanes = min(self.capacity(settings).devices, candidates // CANDIDATES_A_DEVICE)
+        if lanes > 1:
+            self._lanes[problem.digest, settings] = itertools.cycle(range(lanes))
+
     def brief(self, problem: Problem, settings: Settings) -> Brief:
         return cast(Brief, self._call("brief", problem, settings))
 
     def judge(
         self, problem: Problem, settings: Settings, code: str, *, stock_build: bool = False
     ) -> Verdict:
-        return cast(Verdict, self._call("judge", problem, settings, code, stock_build=stock_build))
+        lanes = self._lanes.get((problem.digest, settings))
+        lane = next(lanes) if lanes else 0
+        verdict = self._call("judge", problem, settings, code, lane=lane, stock_build=stock_build)
+        return cast(Verdict, verdict)
 
     def rematch(
         self, problem: Problem, settings: Settings, champion: str, challenger: str
@@ -57,14 +71,23 @@ class Pool:
         return tuple(self._call("examine", problem, settings, code, instrument))
 
     def release(self, problem: Problem, settings: Settings) -> None:
-        if station := self._homes.pop((problem.digest, settings), None):
-            _vacate(station, problem, settings)
+        wanted = (problem.digest, settings)
+        self._lanes.pop(wanted, None)
+        for key in self._homes.copy():
+            if key[:2] == wanted and (station := self._homes.pop(key, None)):
+                _vacate(station, problem, settings)
 
     def _call(
-        self, method: str, problem: Problem, settings: Settings, *args: object, **options: object
+        self,
+        method: str,
+        problem: Problem,
+        settings: Settings,
+        *args: object,
+        lane: int = 0,
+        **options: object,
     ) -> Any:
         failed: list[Station] = []
-        station = self._home(problem, settings, failed)
+        station = self._home(problem, settings, lane, failed)
         while True:
             assert station is not None
             try:
@@ -74,7 +97,7 @@ class Pool:
                 failed.append(station)
                 if self._is_closed or len(failed) == MOST_TRIES:
                     raise
-                if (station := self._home(problem, settings, failed)) is None:
+                if (station := self._home(problem, settings, lane, failed)) is None:
                     raise
                 move = f"moved from {failed[-1].name} to {station.name}"
                 self._note(f"{problem.name}: {move}. {error}")
@@ -84,10 +107,10 @@ class Pool:
                 return result
 
     def _home(
-        self, problem: Problem, settings: Settings, failed: Sequence[Station]
+        self, problem: Problem, settings: Settings, lane: int, failed: Sequence[Station]
     ) -> Station | None:
         """None if only those that have failed are left."""
-        key = (problem.digest, settings)
+        key = (problem.digest, settings, lane)
         # Finding a station can take a while, and problems that have one need not wait for that.
         if (home := self._homes.get(key)) and home not in failed:
             return home

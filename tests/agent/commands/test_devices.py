@@ -114,6 +114,19 @@ def test_eval_finds_the_free_gpu(agent, gpus, used):
     assert used == {"p": {"cuda:1"}}
 
 
+@pytest.mark.parametrize(("candidates", "devices"), [(7, 1), (8, 2), (16, 3)])
+def test_eval_deals_many_candidates_to_the_free_gpus(
+    agent, gpus, judges, used, candidates, devices
+):
+    gpus(0, 0, 0, 900)
+    names = [f"k{number}.py" for number in range(candidates)]
+    for number, name in enumerate(names):
+        Path(name).write_text(kernel(1.0 + number))
+    assert [each["candidate"] for each in agent.json("eval", "p.py", *names)] == names
+    assert used == {"p": {f"cuda:{index}" for index in range(devices)}}
+    assert judges.count("release") >= devices
+
+
 def test_a_run_resumes_on_a_machine_with_fewer_gpus(agent, serve, gpus, used):
     gpus(0, 900, 0, 0)
     serve([Failure(402), reply()])
