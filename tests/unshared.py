@@ -10,20 +10,28 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 UNSHARE = ["unshare", "--map-root-user", "--net", "--mount-proc", "--pid", "--kill-child"]
+# `ip link set lo up`, which few containers have: SIOCSIFFLAGS, with IFF_UP.
+LOOPBACK_UP = (
+    "import fcntl, socket, struct;"
+    "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1))"
+)
 # The shell stays as the first process, and reaps orphans.
-WITH_LOOPBACK = ["sh", "-c", 'ip link set lo up && "$@"; exit $?', "sh"]
+PYTHON = [*UNSHARE, "sh", "-c", f'"$0" -c "{LOOPBACK_UP}" && "$0" "$@"; exit $?', sys.executable]
 
 
-def play(module, folder, timeout_s):
+def play(module, folder, timeout_s, *arguments):
     """Gives the JSON that the module prints. Nothing that it starts outlives it."""
     try:
-        subprocess.run([*UNSHARE, *WITH_LOOPBACK, "true"], check=True, capture_output=True)
+        subprocess.run([*PYTHON, "--version"], check=True, capture_output=True)
     except (OSError, subprocess.CalledProcessError):
-        pytest.skip("needs unshare, ip and user namespaces")
+        if os.environ.get("CI"):
+            raise
+        pytest.skip("needs unshare and user namespaces")
+    paths = filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])
     done = subprocess.run(
-        [*UNSHARE, *WITH_LOOPBACK, sys.executable, "-m", module],
+        [*PYTHON, "-m", module, *arguments],
         cwd=folder,
-        env={**os.environ, "PYTHONPATH": str(ROOT)},
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(paths)},
         capture_output=True,
         text=True,
         timeout=timeout_s,

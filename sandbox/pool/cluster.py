@@ -147,6 +147,8 @@ def _connect(address: str) -> None:
         return
     if address != "auto":
         _knock(address)
+    # Whatever `log_to_driver` says, Ray would report a lost node on stdout, among our results.
+    ray._private.worker._worker_logs_enabled = False
     try:
         with _keeping_sigterm():
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
@@ -177,4 +179,6 @@ def _keeping_sigterm() -> Iterator[None]:
 
 
 def _last_line(error: Exception) -> str:
-    return str(error).strip().rpartition("\n")[2][:300].rstrip(".")
+    """Two sentences of it at most: what went wrong, and what to do."""
+    sentences = str(error).strip().rpartition("\n")[2].split(". ")
+    return ". ".join(sentences[:2]).rstrip(".")
