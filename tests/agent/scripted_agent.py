@@ -1,5 +1,6 @@
 """`agent` as a process of its own, with the scripted judges."""
 
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -18,5 +19,7 @@ def main():
     from agent.commands import working
     from tests.agent.scripted_judges import ScriptedJudges
 
+    # A shell starts its background jobs with SIGINT ignored, and the tests may be one.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     working.local_judges = lambda flags: ScriptedJudges()
     cli.main()

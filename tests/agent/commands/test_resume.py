@@ -1,4 +1,5 @@
 import itertools
+import math
 import os
 import pty
 import random
@@ -127,26 +128,30 @@ def test_a_terminal_gets_a_live_table(agent, serve):
 
 
 @pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.slow)])
-def test_kills_at_seeded_moments_lose_nothing_and_repeat_nothing(agent, serve, kills):
-    times = itertools.count(1000, -1)
-    server = serve(lambda body: reply(next(times) / 1000))
+def test_kills_at_seeded_moments_lose_nothing_and_repeat_nothing(agent, serve, monkeypatch, kills):
+    times, moments, kept, allowed = itertools.count(1000, -1), random.Random(0), set(), 0
+    # However late a kill comes, the job has not finished.
+    server = serve(lambda _: reply(next(times) / 1000) if len(server.bodies) < allowed else Hang())
     command = ("solve", "p.py", "q.py", "--samples", 2, "--rounds", 2 * kills)
-    moments = random.Random(0)
-    kept = set()
     for _ in range(kills):
-        asked = len(server.bodies)
+        cue, allowed = len(server.bodies) + moments.randint(1, 4), len(server.bodies) + 8
         with scripted_agent.start(*command) as process:
-            while len(server.bodies) == asked and process.poll() is None:
+            while len(server.bodies) < cue and process.poll() is None:
                 time.sleep(0.002)
             time.sleep(moments.uniform(0, 0.05))
             process.kill()
+        assert process.returncode == -signal.SIGKILL
         assert kept <= stored_replies()
         kept = stored_replies()
-    asked = len(server.bodies)
-    runs = agent.json("resume", "p", "q")
+    # By a key, since a request of the last process may still be on its way to the server.
+    allowed = math.inf
+    monkeypatch.setenv("OPENAI_API_KEY", "resumed")
+    runs = agent.json("resume")
+    asked = sum("resumed" in each.headers.get("authorization", "") for each in server.received)
+    assert asked == 8 * kills - len(kept)
     assert [len(run["attempts"]) for run in runs] == [4 * kills] * 2
     assert kept <= stored_replies()
-    assert len(server.bodies) - asked == 8 * kills - len(kept)
+    assert len({text for _, _, text in stored_replies()}) == 8 * kills
 
 
 def stored_replies():
