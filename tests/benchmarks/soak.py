@@ -16,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -81,29 +81,37 @@ def start(folder, attempts, server):
     return subprocess.Popen(command, env={**os.environ, "TMPDIR": f"{folder}/scratch"}, **quiet)
 
 
+def watch(agent, server, attempts, scratch):
+    """Until it ends: which fifth of the attempts it is at, and a sample."""
+    while agent.poll() is None:
+        part = min(len(server.received) * PARTS // attempts + 1, PARTS)
+        with suppress(OSError):  # A process ended while it was being read.
+            yield part, sample(agent.pid, scratch)
+        time.sleep(1)
+
+
 def main(attempts):
     # So that a process which outlives its parent is still counted.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
-    numbers, samples, started = itertools.count(1), defaultdict(list), time.monotonic()
+    numbers, started = itertools.count(1), time.monotonic()
     with (
         tempfile.TemporaryDirectory() as name,
         ScriptedServer(lambda body: answer(next(numbers))) as server,
     ):
         folder, scratch = Path(name), Path(name, "scratch")
         scratch.mkdir()
-        with start(folder, attempts, server) as agent:
-            while agent.poll() is None:
-                part = min(len(server.received) * PARTS // attempts, PARTS - 1)
-                with suppress(OSError):  # A process ended while it was being read.
-                    samples[part].append(sample(agent.pid, scratch))
-                time.sleep(1)
         print("attempts", *COLUMNS, sep=" | ")
-        for part, rows in samples.items():
-            medians = (f"{statistics.median(column):.0f}" for column in zip(*rows, strict=True))
-            print(f"to {(part + 1) * attempts // PARTS:,}", *medians, sep=" | ")
+        with start(folder, attempts, server) as agent:
+            samples = watch(agent, server, attempts, scratch)
+            for part, group in itertools.groupby(samples, key=lambda each: each[0]):
+                columns = zip(*(row for _, row in group), strict=True)
+                medians = (f"{statistics.median(column):.0f}" for column in columns)
+                print(f"to {part * attempts // PARTS:,}", *medians, sep=" | ", flush=True)
         with closing(sqlite3.connect(folder / "runs.db")) as db:
             statuses = Counter(status for [status] in db.execute("SELECT status FROM attempts"))
-        print(f"Exit status {agent.returncode} in {time.monotonic() - started:.0f} s: {statuses}")
+            reasons = Counter(reason for [reason] in db.execute("SELECT reason FROM runs"))
+        print(f"Exit status {agent.returncode} in {time.monotonic() - started:.0f} s.")
+        print(f"Attempts: {dict(statuses)}\nRuns: {dict(reasons)}")
         left = len(descendants(os.getpid())), [path.name for path in scratch.iterdir()]
         print("Left behind: {} processes, and these scratch files: {}".format(*left))
 
