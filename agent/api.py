@@ -15,6 +15,7 @@ from agent.errors import Exit, InputError
 from agent.extract import extract
 from agent.loop.job import DEFAULT_JOBS
 from agent.loop.threads import gather
+from agent.problems.captured import suited
 from agent.problems.load import load_problem, load_problems
 from agent.prompts import Prompts
 from agent.store.records import Attempt, Budget, Run, Search, Transcript
@@ -78,11 +79,12 @@ class Judge:
 
     def brief(self, problem: Problem) -> Brief:
         """The problem's shapes, profile, baselines and flaws."""
-        return self._pool.brief(problem, self.settings)
+        return self._pool.brief(problem, suited(self.settings, problem))
 
     def prompt(self, problem: Problem) -> str:
         """What `agent solve` first asks a model."""
-        run = Run(kind="solve", problem=problem, settings=self.settings, brief=self.brief(problem))
+        settings = suited(self.settings, problem)
+        run = Run(kind="solve", problem=problem, settings=settings, brief=self.brief(problem))
         [message] = Prompts(run).request(Transcript(run=run), 1, None)
         return message.content
 
@@ -91,7 +93,7 @@ class Judge:
         found = extract(candidate, None)
         if found.code is None:
             return Verdict(status=Status.NO_CODE, summary=found.reason or "")
-        return self._pool.judge(problem, self.settings, found.code)
+        return self._pool.judge(problem, suited(self.settings, problem), found.code)
 
     def judge_many(self, pairs: Iterable[tuple[Problem, str]]) -> list[Verdict]:
         """Side by side. The verdicts are in the order of the pairs."""
@@ -100,7 +102,7 @@ class Judge:
 
     def release(self, problem: Problem) -> None:
         """Frees the device memory that is kept for the problem."""
-        self._pool.release(problem, self.settings)
+        self._pool.release(problem, suited(self.settings, problem))
 
 
 def solve(

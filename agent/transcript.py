@@ -23,6 +23,9 @@ def transcript_lines(transcript: Transcript) -> Iterator[str]:
     """Each ends with a newline. Folders and servers, which are the user's own, are left out."""
     run = transcript.run
     run = run.but(batch=(), author=_portable(run.author), reviewer=_portable(run.reviewer))
+    if capture := run.problem.capture:
+        named = capture.model_copy(update={"path": Path(capture.path).name})
+        run = run.but(problem=run.problem.model_copy(update={"capture": named}))
     yield f'{{"format":"{FORMAT}","version":{VERSION},"run":{run.model_dump_json()}}}\n'
     for attempt in transcript.attempts:
         yield f'{{"attempt":{attempt.model_dump_json()}}}\n'

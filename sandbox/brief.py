@@ -1,5 +1,6 @@
 """What is measured of a problem before any candidate is asked for."""
 
+from statistics import geometric_mean
 from typing import Literal
 
 from sandbox.graph.records import Graph
@@ -64,7 +65,7 @@ class Brief(Record):
     outputs: tuple[TensorSpec, ...]
     operations: tuple[Operation, ...]
     baselines_ms: dict[str, float]
-    """`eager`, `compile` and `max-autotune` at the run's precision; `default` is untouched eager."""
+    """`eager`, `compile` and `max-autotune` at the run's precision; `default` is plain eager."""
     baseline: str
     """The one that speedups are against: the fastest at the run's precision."""
     moved_bytes: int
@@ -75,7 +76,8 @@ class Brief(Record):
     peak_tflop_s: float
     """Of a large matrix product on this device, at the run's precision."""
     sizes: tuple[SizeBrief, ...] = ()
-    """Where there are several. All other fields are then of the first."""
+    """Where there are several. Baselines and the floor are then geometric means over them, and
+    the other fields are of the last."""
     graph: Graph | None = None
     untraceable: str | None = None
     """Why there is no graph."""
@@ -87,11 +89,15 @@ class Brief(Record):
 
     @property
     def baseline_ms(self) -> float:
+        if self.sizes:
+            return geometric_mean(size.baseline_ms for size in self.sizes)
         return self.baselines_ms[self.baseline]
 
     @property
     def floor_ms(self) -> float:
         """No kernel is faster than moving its data once."""
+        if self.sizes and all(size.floor_ms for size in self.sizes):
+            return geometric_mean(size.floor_ms for size in self.sizes)
         return self.moved_bytes / self.bandwidth_gb_s / 1e6
 
     @property

@@ -131,6 +131,9 @@ class LocalJudges:
     def _appoint(self, problem: Problem, settings: Settings) -> "_Judge":
         if settings.backend != "cpp" and not settings.on_gpu:
             raise MachineError(f"The {settings.backend} backend needs a GPU. Use --backend cpp.")
+        if capture := problem.capture:
+            found = capture.model_copy(update={"path": str(capture.find())})
+            problem = problem.model_copy(update={"capture": found})
         self._nursery = self._nursery or Nursery(_PRELOAD, BLIND)
         appointment = requests.Appointment(
             problem=problem,

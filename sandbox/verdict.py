@@ -132,5 +132,7 @@ class Rematch(Record):
     champion_ms: float | None
     challenger_ms: float | None
     """None for one that failed this time."""
+    gain_ci: tuple[float, float] | None = None
+    """The 95% confidence interval of the champion's time over the challenger's."""
     challenger_wins: bool
     text: str

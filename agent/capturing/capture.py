@@ -99,7 +99,7 @@ def _examples(
     if calls is not None and (kwargs or not isinstance(args, tuple | list) or args):
         raise CaptureError("Give either args and kwargs, or calls, not both.")
     examples = [(args, kwargs or {})] if calls is None else list(calls)
-    for example in examples or [None]:
+    for example in list[object](examples) or [None]:
         match example:
             case [tuple() | list(), Mapping()]:
                 continue

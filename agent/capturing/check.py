@@ -21,6 +21,7 @@ def seed(device: Any) -> None:
     np.random.seed(0)
     torch.default_generator.manual_seed(0)
     if device.type == "cuda":
+        torch.cuda.init()
         torch.cuda.default_generators[device.index].manual_seed(0)
 
 
@@ -86,7 +87,8 @@ def _check(file: str, device_name: str) -> None:
 
 
 if __name__ == "__main__":
-    file, device, *sys.path = sys.argv[1:]
+    file, device, *packages = sys.argv[1:]
+    sys.path += packages
     try:
         _check(file, device)
         report: dict[str, object] = {"imported": sorted(sys.modules)}

@@ -65,7 +65,7 @@ def of_class(kind: type, into: Destination) -> ast.ClassDef:
 
 
 class _Mover(ast.NodeTransformer):
-    """Points every global at its new place. Types and docstrings of libraries stay behind."""
+    """Points every global at its new place. Annotations and docstrings stay behind."""
 
     def __init__(
         self,
@@ -153,7 +153,9 @@ class _Mover(ast.NodeTransformer):
         registry = (
             node.value if isinstance(node, ast.Subscript) else getattr(node.func, "value", node)
         )
-        if self._is_global(registry) and isinstance(table := self._scope[registry.id], Mapping):
+        if self._is_global(registry) and isinstance(
+            table := self._scope[ast.unparse(registry)], Mapping
+        ):
             found = set()
             with suppress(Exception):
                 scopes = [{**self._scope, "self": each} for each in self._instances]

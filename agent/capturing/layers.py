@@ -39,7 +39,7 @@ def recover(
 ) -> tuple[dict[str, Any], dict[str, Any]] | None:
     """The arguments that are not defaults, and the members that `layer` makes from them."""
     described = nn.RNNBase if issubclass(layer, nn.RNNBase) else layer
-    arguments = {}
+    arguments: dict[str, Any] = {}
     for name, parameter in list(inspect.signature(described.__init__).parameters.items())[1:]:
         if name == "dtype":
             tensors = [*module.parameters(), *module.buffers()]

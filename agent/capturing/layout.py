@@ -28,5 +28,5 @@ def literal(value: object) -> str:
 def bracketed(kind: type, items: list[str]) -> str:
     if kind is tuple and len(items) == 1:
         return f"({items[0]},)"
-    opening, closing = {tuple: "()", list: "[]", dict: "{}"}[kind]
-    return listed(opening, items, closing)
+    brackets = {"tuple": "()", "list": "[]", "dict": "{}"}[kind.__name__]
+    return listed(brackets[0], items, brackets[1])

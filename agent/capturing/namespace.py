@@ -1,6 +1,7 @@
 """The top of the problem file: the imports, constants and helpers that its modules need."""
 
 import ast
+import builtins
 import dataclasses
 import enum
 import functools
@@ -26,6 +27,7 @@ from agent.capturing.tensors import SCALARS
 
 _RESERVED = ("Model", "ModelNew", "CAPTURED", "call", "get_inputs", "get_init_inputs")
 _USUAL = {nn: "nn", F: "F", torch: "torch"}
+_HOMES = (torch, F, nn, torch.fft, torch.linalg, torch.special, types)
 
 
 class Namespace:
@@ -72,7 +74,7 @@ class Namespace:
             return self._names[value]
         is_code = callable(value) or isinstance(value, ModuleType)
         if home in sys.modules and origin_of(sys.modules[home]) == "library":
-            is_literal = False
+            value, is_literal = _undecorated(name, value), False
             with suppress(ValueError, SyntaxError):
                 is_literal = not is_code and ast.literal_eval(repr(value)) == value
             is_stock = is_code and origin_of(value) == "stock" and self._public(value)
@@ -192,21 +194,25 @@ class Namespace:
         plain = inspect.unwrap(value) if inspect.isroutine(value) else None
         if not isinstance(plain, FunctionType) or inspect.ismethod(value):
             return False
-        # The neighbours of what ran may run at another size.
-        has_run = plain.__code__.co_filename in self._files
-        return origin_of(plain) == "user" or (has_run and package_of(plain) in self._libraries)
+        # The neighbours of what ran may run at another size, and a leaf brings nothing along.
+        read = [plain.__globals__.get(name, torch) for name in plain.__code__.co_names]
+        is_leaf = all(isinstance(each, ModuleType) and origin_of(each) == "stock" for each in read)
+        is_near = is_leaf or plain.__code__.co_filename in self._files
+        return origin_of(plain) == "user" or (is_near and package_of(plain) in self._libraries)
 
     def _public(self, value: Any) -> str | None:
         """How to reach it through an import."""
         name, path = getattr(value, "__name__", ""), getattr(value, "__module__", None) or ""
         if getattr(torch.Tensor, name, None) is value:
             return f"torch.Tensor.{name}"
-        if path == "builtins":
+        if getattr(builtins, name, None) is value:
             return name
         parents = [path.lstrip("_").rsplit(".", n)[0] for n in range(path.count("."), -1, -1)]
-        for home in [torch, F, nn, *filter(None, map(sys.modules.get, parents))]:
-            if vars(home).get(name) is value and origin_of(home) != "user":
-                return f"{self.module(home)}.{name}"
+        for home in [*_HOMES, *filter(None, map(sys.modules.get, parents))]:
+            # `F.logsigmoid` calls itself `log_sigmoid`.
+            found = [key for key, item in vars(home).items() if item is value]
+            if found and origin_of(home) != "user":
+                return f"{self.module(home)}.{name if name in found else found[0]}"
         return None
 
     def _read(self, config: object) -> list[tuple[str, object]]:
@@ -227,3 +233,10 @@ class Namespace:
                 case ast.AugAssign(target=ast.Attribute(attr=name)) | ast.Constant(value=str(name)):
                     self.words.add(name)
         return ast.unparse(definition)
+
+
+def _undecorated(name: str, value: object) -> object:
+    """The function of that name inside a module that a decorator made, as Hub kernels are."""
+    forward = getattr(type(value), "forward", None) if isinstance(value, nn.Module) else None
+    held = inspect.getclosurevars(forward).nonlocals.values() if forward else ()
+    return next((each for each in held if getattr(each, "__name__", None) == name), value)

@@ -1,6 +1,7 @@
 """Whose code something is: PyTorch's or Python's, an installed library's, or the user's."""
 
 import sys
+import sysconfig
 from functools import cache
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -32,14 +33,13 @@ def origin_of(thing: object) -> Origin:
 
 
 def installed_paths() -> list[str]:
-    """`sys.path` without the user's own folders, editable installs among them."""
-    paths = [Path(entry) for entry in sys.path if entry]
-    kept = [str(path) for path in paths if _is_pythons(path) or _holds_packages(path)]
+    """Where the packages are: not the user's own folders, nor editable installs."""
+    kept = [str(Path(entry).absolute()) for entry in sys.path if _holds_packages(Path(entry))]
     return [*kept, str(Path(sys.modules["torch"].__path__[0]).parent)]
 
 
 def _is_pythons(folder: Path | None) -> bool:
-    return folder is None or folder.is_relative_to(sys.base_prefix)
+    return folder is None or folder.is_relative_to(sysconfig.get_path("stdlib"))
 
 
 @cache

@@ -5,6 +5,7 @@ import json
 import sys
 import textwrap
 from collections.abc import Collection
+from itertools import groupby
 from pathlib import Path
 from types import CodeType
 
@@ -43,7 +44,7 @@ class Source:
     def text(self, captured: dict[str, object], imported: Collection[str] = ()) -> str:
         """`imported` is what running it on the captured calls was seen to import."""
         packages = sorted(self._names.packages)
-        template = jinja2.Template(
+        template: jinja2.Template = jinja2.Template(
             _TEMPLATE.read_text(),
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
@@ -55,7 +56,7 @@ class Source:
             may_need=[_pinned(name) for name in packages if name not in imported],
             imports=sorted(self._names.imports, key=lambda line: (line.startswith("from"), line)),
             captured=json.dumps(captured, ensure_ascii=False),
-            definitions=self._names.definitions,
+            definitions=_spaced(self._names.definitions),
             classes=self._classes,
             calls=self._inputs,
         )
@@ -69,6 +70,12 @@ def _model(
         body = textwrap.indent("\n".join(forward.statements), "    ")
         members.append(f"{listed('def forward(', forward.parameters)}:\n{body}")
     return Class("Model", [base], [listed("super().__init__(", arguments), *touches], members)
+
+
+def _spaced(definitions: list[str]) -> list[str]:
+    """Constants in a row make one paragraph."""
+    groups = groupby(definitions, lambda text: text.startswith(("def ", "class ", "@")))
+    return [("\n\n\n" if is_code else "\n").join(group) for is_code, group in groups]
 
 
 def _inputs(arguments: dict[str, object]) -> str:

@@ -7,7 +7,7 @@ whatever was done to the module after them is kept.
 import collections
 import inspect
 import keyword
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import torch
 from torch import nn
@@ -25,6 +25,7 @@ _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 class Structure:
     def __init__(self, names: Namespace, classes: Classes, tables: Tables) -> None:
         self._names, self._classes, self._tables = names, classes, tables
+        self._draws: dict[Hashable, str] = {}
 
     def call(self, module: nn.Module, path: str = "") -> tuple[str, list[str]]:
         """The class and the arguments that give the module."""
@@ -75,16 +76,23 @@ class Structure:
             return listed(f"{callee}(", arguments)
         if isinstance(value, nn.Parameter):
             is_exact = not (value.is_floating_point() or value.is_complex())
-            return listed("nn.Parameter(", [stand_ins.weight(value), *["False"] * is_exact])
+            return listed("nn.Parameter(", [self._draw(owner, name, value), *["False"] * is_exact])
         if isinstance(value, torch.Tensor) and name in _saved_buffers(owner):
             recipe = self._tables.derived(value, path)
-            return self._names.table(recipe, path) if recipe else stand_ins.weight(value)
+            return self._names.table(recipe, path) if recipe else self._draw(owner, name, value)
         if isinstance(value, torch.Tensor):
             return self._names.table(self._tables.exact(value, path), path)
         if inspect.ismethod(value) and value.__self__ is owner:
             self._names.words |= {value.__name__, f"self.{value.__name__}"}
             return _place(value.__name__)
         return self._names.spell(value, path)
+
+    def _draw(self, owner: nn.Module, name: str, weight: torch.Tensor) -> str:
+        """One for all instances, so that their scales alone do not make each a class."""
+        key = (type(owner), name, weight.shape, weight.dtype)
+        if key not in self._draws or not weight.is_floating_point():
+            self._draws[key] = stand_ins.weight(weight)
+        return self._draws[key]
 
 
 def finishing_touches(root: nn.Module) -> Iterator[str]:

@@ -16,7 +16,7 @@ from agent.capturing.layout import bracketed, listed, literal
 from agent.capturing.tensors import SCALARS
 
 MOST_INLINE = 4096
-_MOST_STEPS = 60
+_LONGEST_RECIPE = 3000
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "truediv": "/", "pow": "**"}
 
 Arguments = Mapping[type[nn.Module], Mapping[str, Any]]
@@ -60,8 +60,8 @@ class Tables:
                 with suppress(Exception):
                     recipe = recorder.recipe(made, tensor.dtype)
                     scope: dict[str, Any] = {"torch": torch}
-                    exec("\n".join([*recipe.steps, f"table = {recipe.result}"]), scope)
-                    if len(recipe.steps) <= _MOST_STEPS and _equal(scope["table"], tensor):
+                    exec(text := "\n".join([*recipe.steps, f"table = {recipe.result}"]), scope)
+                    if len(text) <= _LONGEST_RECIPE and _equal(scope["table"], tensor):
                         return recipe
         return None
 
@@ -113,6 +113,9 @@ class _Recorder(TorchFunctionMode):
         names: dict[int, str] = {}
         steps = []
         for func, args, kwargs, result in reversed(kept):
+            if func in (torch.Tensor.detach, torch.Tensor.requires_grad_):
+                names[id(result)] = names[id(args[0])]
+                continue
             text = _call(func, args, kwargs, names)
             made = result if isinstance(result, tuple) else () if result is None else (result,)
             targets = [names.setdefault(id(each), f"t{len(names)}") for each in made]

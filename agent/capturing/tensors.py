@@ -45,6 +45,8 @@ def cloned(value: Any, device: str | None = None) -> Any:
         span = 1 + sum((n - 1) * step for n, step in zip(core.shape, core.stride(), strict=True))
         storage = torch.zeros(max(span, 0), dtype=core.dtype, device=device or core.device)
         storage.as_strided(core.shape, core.stride()).copy_(core)
-        return storage.as_strided(tensor.shape, tensor.stride())
+        return storage.as_strided(tensor.shape, tensor.stride()).requires_grad_(
+            tensor.requires_grad
+        )
 
     return tree_map_only(torch.Tensor, clone, value)

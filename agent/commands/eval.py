@@ -6,12 +6,13 @@ from typing import Any
 import click
 
 from agent.commands.candidates import read_candidates, starting_with
-from agent.commands.judge_options import Flags, judge_options, overrides_from, settings_from
+from agent.commands.judge_options import Flags, judge_options, settings_from, sizing_from
 from agent.commands.options import db_option, json_option, option
 from agent.commands.working import work_on
 from agent.display.attempts import attempts_table, evidence
 from agent.display.json_lines import attempt_json, print_json
 from agent.display.tables import heading, print_out
+from agent.problems.captured import suited
 from agent.problems.load import load_problem
 from agent.store.records import Run, Search, Transcript
 from agent.store.store import Store
@@ -50,10 +51,11 @@ def evaluate(problem: str, candidates: Sequence[str], **flags: Any) -> None:
 
 def evaluation(problem: str, candidates: Sequence[str], flags: Flags) -> Transcript:
     confirm = bool(flags.get("confirm"))
+    loaded = load_problem(problem, *sizing_from(flags))
     run = Run(
         kind="eval",
-        problem=load_problem(problem, overrides_from(flags["overrides"])),
-        settings=settings_from(flags),
+        problem=loaded,
+        settings=suited(settings_from(flags), loaded),
         search=Search(
             confirm=confirm, vary=confirm, examine=confirm, allow_no_kernel=flags["allow_no_kernel"]
         ),

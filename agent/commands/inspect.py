@@ -4,12 +4,13 @@ from typing import Any
 
 import click
 
-from agent.commands.judge_options import judge_options, overrides_from, settings_from
+from agent.commands.judge_options import judge_options, settings_from, sizing_from
 from agent.commands.options import json_option
 from agent.commands.search_options import prompt_options, with_search
 from agent.commands.working import open_judges
 from agent.display.json_lines import print_json
 from agent.display.tables import print_err, print_out
+from agent.problems.captured import suited
 from agent.problems.load import load_problem
 from agent.prompts import Prompts
 from agent.store.records import Run, Search, Transcript
@@ -22,10 +23,11 @@ from agent.store.records import Run, Search, Transcript
 @json_option
 def inspect(problem: str, **flags: Any) -> None:
     """Measure PROBLEM, and print the prompt that a model would get, with its brief."""
+    loaded = load_problem(problem, *sizing_from(flags))
     run = Run(
         kind="solve",
-        problem=load_problem(problem, overrides_from(flags["overrides"])),
-        settings=settings_from(flags),
+        problem=loaded,
+        settings=suited(settings_from(flags), loaded),
         search=with_search(Search(), flags),
     )
     print_err(f"{run.problem.name}: measuring the reference")

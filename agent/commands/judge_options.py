@@ -104,6 +104,13 @@ judge_options = together(
         "--protocol", type=_choice(choices.Protocol), help="Whose rules judge.  [default: fuseloop]"
     ),
     timing_options,
+    option("--backward", is_flag=True, help="Ask for, check and time gradients too."),
+    option(
+        "--shapes",
+        multiple=True,
+        metavar="NAME=A,B,...",
+        help="Judge at each of these values of a constant, and rank by the geometric mean.",
+    ),
     option("--any-shape", is_flag=True, help="Require a right answer at other sizes too."),
     option("--max-kernels", type=COUNT, help="The most launches in a forward pass."),
     option("--seed", type=Count(0, 2**31 - 1), help="For inputs and weights.  [default: 0]"),
@@ -131,6 +138,8 @@ def settings_from(flags: Flags, base: Settings | None = None) -> Settings:
         raise InputError(
             f"The {settings.backend} backend runs on --device {home}, not on {settings.device}."
         )
+    if settings.backward and settings.protocol == "kernelbench":
+        raise InputError("KernelBench's protocol has no backward pass. Leave out --backward.")
     return settings
 
 
@@ -142,11 +151,16 @@ def _best_device(flags: Flags) -> str:
     return "cuda" if has_gpu(flags["ray"]) else "cpu"
 
 
-def overrides_from(pairs: Sequence[str]) -> dict[str, str]:
+def sizing_from(flags: Flags) -> tuple[dict[str, str], dict[str, str]]:
+    """`--set` and `--shapes`, as the loader takes them."""
+    return overrides_from(flags["overrides"]), overrides_from(flags["shapes"], "--shapes")
+
+
+def overrides_from(pairs: Sequence[str], flag: str = "--set") -> dict[str, str]:
     overrides = {}
     for pair in pairs:
         name, equals, value = pair.partition("=")
         if not equals:
-            raise InputError(f"--set {pair}: give NAME=VALUE, such as batch_size=8.")
+            raise InputError(f"{flag} {pair}: give NAME=VALUE, such as batch_size=8.")
         overrides[name.strip()] = value
     return overrides

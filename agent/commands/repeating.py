@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from agent.commands.candidates import starting_with
 from agent.display.tables import print_err
+from agent.problems.captured import suited
 from agent.store.records import Run, Transcript, new_id
 from agent.store.store import Store
 from sandbox.problem import Problem
@@ -16,7 +17,8 @@ def new_job(
 ) -> list[Transcript]:
     """A run like this one for each problem."""
     run = run.but(command=_command_hash(run, problems, starts))
-    return [starting_with(run.but(id=new_id(), problem=each), starts) for each in problems]
+    runs = (run.but(id=new_id(), problem=p, settings=suited(run.settings, p)) for p in problems)
+    return [starting_with(each, starts) for each in runs]
 
 
 def _command_hash(run: Run, problems: Sequence[Problem], starts: object) -> str:
@@ -47,6 +49,10 @@ def earlier_job(store: Store, wanted: Run, *, even_finished: bool = False) -> li
         print_err("Another process is working on the same command. This one starts new runs.")
         return []
     print_err(f"Going on with the unfinished runs of the same command: {len(due)}.")
-    mendable = ("settings", "author", "reviewer", "url_from_environment", "budget", "batch")
-    mended = {name: getattr(wanted, name) for name in mendable}
-    return [Transcript(run=store.run(each).but(**mended)) for each in run_ids]
+    return [Transcript(run=_mended(store.run(each), wanted)) for each in run_ids]
+
+
+def _mended(run: Run, wanted: Run) -> Run:
+    mendable = ("author", "reviewer", "url_from_environment", "budget", "batch")
+    settings = run.settings.model_copy(update={"device": wanted.settings.device})
+    return run.but(settings=settings, **{name: getattr(wanted, name) for name in mendable})

@@ -24,6 +24,7 @@ from agent.display.attempts import name_of, outcome
 from agent.display.tables import heading, print_out
 from agent.errors import InputError
 from agent.problems import overrides
+from agent.problems.sizes import resized
 from agent.prompts import plan
 from agent.rejudge import change, unjudged_copy
 from agent.resources import bundled
@@ -91,8 +92,7 @@ def _copy(transcript: Transcript, flags: Flags) -> Transcript:
 def _resized(problem: Problem, values: dict[str, str]) -> Problem:
     if unknown := values.keys() - overrides.constants(problem.source) if values else None:
         raise InputError(f"--set {min(unknown)}: {problem.name} has no such constant.")
-    source = overrides.apply(problem.source, overrides.as_literals(values))
-    return problem.model_copy(update={"source": source})
+    return resized(problem, overrides.as_literals(values), {}) if values else problem
 
 
 def _turns(transcript: Transcript) -> Iterator[RenderableType]:

@@ -10,7 +10,7 @@ import click
 from agent.answerers.prices import price_of
 from agent.commands.candidates import read_candidates
 from agent.commands.closing import check_output, close, output_option
-from agent.commands.judge_options import Flags, judge_options, overrides_from, settings_from
+from agent.commands.judge_options import Flags, judge_options, settings_from, sizing_from
 from agent.commands.model_options import budget_options, model_options, review_options, with_models
 from agent.commands.options import db_option, json_option, option
 from agent.commands.repeating import earlier_job, new_job
@@ -47,7 +47,7 @@ def solve(names: Sequence[str], **flags: Any) -> None:
     where it stopped.
     """
     flags, shard = for_shard(flags), flags["shard"]
-    loaded = share_of(load_each(names, overrides_from(flags["overrides"])), shard)
+    loaded = share_of(load_each(names, *sizing_from(flags)), shard)
     if not loaded:
         print_err("There are fewer problems than shards, and this one has none.")
         return

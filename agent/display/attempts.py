@@ -84,6 +84,7 @@ def verdict_lines(verdict: Verdict) -> Iterator[RenderableType]:
     yield f"{verdict.status}: {verdict.summary}"
     if verdict.time_ms is not None:
         yield _timing(verdict)
+    yield from size_lines(verdict)
     for diagnostic in verdict.diagnostics:
         yield f"{f'line {diagnostic.line}: ' if diagnostic.line else ''}{diagnostic.message}"
         if diagnostic.source:
@@ -106,6 +107,12 @@ def verdict_lines(verdict: Verdict) -> Iterator[RenderableType]:
         yield table(("kernel", "whose", ">launches", ">ms"), rows)
     for finding in verdict.findings:
         yield f"{finding.kind}: {finding.text}"
+
+
+def size_lines(verdict: Verdict) -> Iterator[str]:
+    for each in verdict.sizes:
+        through = ", falling back to PyTorch" if each.falls_back else ""
+        yield f"At {each.size}: {figure(each.time_ms)} ms, {figure(each.speedup)}x{through}"
 
 
 def _timing(verdict: Verdict) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rich.console import RenderableType
 
-from agent.display.attempts import speed
+from agent.display.attempts import size_lines, speed
 from agent.display.tables import heading, plain
 from agent.store.records import Transcript
 from agent.text import figure
@@ -31,6 +31,8 @@ def closing_notes(transcript: Transcript, kernel: Path | None) -> Iterator[str]:
     if kernel:
         so_far = "" if run.state == "finished" else ", so far"
         yield f"Best kernel for {run.problem.name}{so_far}: {kernel}"
+    if best and best.verdict:
+        yield from (f"  {line}" for line in size_lines(best.verdict))
     for flaw in run.brief.flaws if run.brief and best else ():
         yield f"  Its speedup means little: {flaw.text}"
     for each in (best.variations if best else None) or ():
@@ -47,7 +49,8 @@ def run_header(transcript: Transcript) -> Iterator[RenderableType]:
     yield plain(f"{run.problem.name}: {run.kind} {run.id}, {run.created_at}", "bold")
     yield f"{run.state}: {run.reason}" if run.reason else run.state
     device = run.brief.environment.device if run.brief else settings.device
-    yield f"{settings.backend}, {settings.precision}, {settings.mode} mode, on {device}"
+    mode = f"{settings.mode} mode{' with gradients' * settings.backward}"
+    yield f"{settings.backend}, {settings.precision}, {mode}, on {device}"
     if run.author:
         yield ", ".join(filter(None, [run.author.model, spent(*transcript.spent)]))
     if run.brief:

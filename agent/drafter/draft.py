@@ -39,6 +39,8 @@ def draft(problem: Problem, settings: Settings, brief: Brief) -> tuple[Draft, ..
     """Variants for the judge to choose among, the likeliest winner first."""
     if settings.backend == "triton":
         raise CannotDraft("it writes CUDA and C++, not Triton")
+    if settings.backward:
+        raise CannotDraft("it writes no backward pass")
     if brief.graph is None:
         raise CannotDraft(f"the problem cannot be traced: {brief.untraceable}")
     graph = simplify(brief.graph)

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from agent import syntax
 from agent.problems import overrides as setting
+from agent.problems.captured import find_capture
 from agent.problems.companions import find_companions
+from agent.problems.sizes import as_shapes, resized
 from agent.problems.source import parse_source, read_source
 from agent.resources import bundled
 from agent.text import well_formed
@@ -25,34 +27,35 @@ class _NotAProblem(ProblemError):
     """Valid Python with no part of a problem in it, which a folder may well hold."""
 
 
-def load_problem(name: str, overrides: Mapping[str, str] = {}) -> Problem:
-    problems = load_problems([name], overrides)
+def load_problem(name: str, overrides: Mapping[str, str] = {}, shapes: Mapping[str, str] = {}) -> Problem:
+    """`overrides` and `shapes` hold what follows `NAME=` in `--set` and `--shapes`."""
+    problems = load_problems([name], overrides, shapes)
     if len(problems) > 1:
         raise ProblemError(f"{name} holds {len(problems)} problems. Name one file.")
     return problems[0]
 
 
-def load_problems(names: Sequence[str], overrides: Mapping[str, str] = {}) -> list[Problem]:
+def load_problems(names: Sequence[str], overrides: Mapping[str, str] = {}, shapes: Mapping[str, str] = {}) -> list[Problem]:
     """Raises for the first one that is bad."""
     problems = []
-    for loaded in load_each(names, overrides):
+    for loaded in load_each(names, overrides, shapes):
         if isinstance(loaded, ProblemError):
             raise loaded
         problems.append(loaded)
     return problems
 
 
-def load_each(names: Sequence[str], overrides: Mapping[str, str] = {}) -> list[Loaded]:
+def load_each(names: Sequence[str], overrides: Mapping[str, str] = {}, shapes: Mapping[str, str] = {}) -> list[Loaded]:
     """A bad problem's error takes its place in the list. Only a bad override is raised."""
-    literals = setting.as_literals(overrides)
+    literals, values = setting.as_literals(overrides), as_shapes(shapes)
     by_path: dict[Path, Loaded] = {}
     for name in names:
         by_path |= _load_named(name)
-    _check_known(literals, [each for each in by_path.values() if isinstance(each, Problem)])
+    problems = [each for each in by_path.values() if isinstance(each, Problem)]
+    _check_known("--set", overrides, problems)
+    _check_known("--shapes", shapes, problems)
     return [
-        each.model_copy(update={"source": setting.apply(each.source, literals)})
-        if isinstance(each, Problem)
-        else each
+        resized(each, literals, values) if isinstance(each, Problem) else each
         for each in by_path.values()
     ]
 
@@ -149,6 +152,7 @@ def _load_file(path: Path) -> Problem:
         name=well_formed(path.stem),
         source=source,
         companions=find_companions(path, tree),
+        capture=find_capture(path, source),
         suite=suite,
         suite_id=suite_id,
     )
@@ -163,13 +167,13 @@ def _suite_of(path: Path) -> tuple[str, str] | tuple[None, None]:
     return None, None
 
 
-def _check_known(literals: Mapping[str, str], problems: list[Problem]) -> None:
-    if not literals or not problems:
+def _check_known(flag: str, names: Mapping[str, str], problems: list[Problem]) -> None:
+    if not names or not problems:
         return
     known = dict.fromkeys(name for each in problems for name in setting.constants(each.source))
-    if unknown := [name for name in literals if name not in known]:
+    if unknown := [name for name in names if name not in known]:
         owner = problems[0].name if len(problems) == 1 else "any of these problems"
         raise ProblemError(
-            f"--set {unknown[0]}: there is no such module-level constant in {owner}. "
+            f"{flag} {unknown[0]}: there is no such module-level constant in {owner}. "
             f"Known: {', '.join(known) or 'none'}."
         )

@@ -10,9 +10,10 @@ def create_tables(db: Database) -> None:
     # Long text comes last in each table, so that a query of the figures never reads through it.
     db.execute(
         """CREATE TABLE problems (
-    digest TEXT PRIMARY KEY,        -- SHA-256 of source and companions
+    digest TEXT PRIMARY KEY,        -- SHA-256 of the three below, and of any captured data
     source TEXT NOT NULL,           -- with any --set applied
-    companions TEXT NOT NULL        -- JSON: the files beside it that it imports
+    companions TEXT NOT NULL,       -- JSON: the files beside it that it imports
+    sizes TEXT NOT NULL             -- JSON: the source at each size, if there are several
 )"""
     )
     db.execute(
@@ -24,6 +25,7 @@ def create_tables(db: Database) -> None:
     best INTEGER,                   -- the number of its best attempt
     problem TEXT NOT NULL,          -- the problem's name
     digest TEXT NOT NULL REFERENCES problems,
+    capture TEXT,                   -- JSON: the path and hash of captured weights and inputs
     suite TEXT,
     suite_id TEXT,
     flawed INTEGER NOT NULL,        -- 1 if the reference is constant, random or non-finite

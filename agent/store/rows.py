@@ -12,18 +12,21 @@ Row = dict[str, Any]
 JSON_COLUMNS = frozenset(
     {"settings", "search", "author", "reviewer", "budget", "batch", "brief", "companions"}
     | {"messages", "reply", "verdict", "rematch", "confirmation", "variations", "claim"}
+    | {"sizes", "capture"}
 )
 
 
 def problem_row(run: Run) -> Row:
     row = _encode(run.problem)
-    return {"digest": run.problem.digest, "source": row["source"], "companions": row["companions"]}
+    texts = {name: row[name] for name in ("source", "companions", "sizes")}
+    return {"digest": run.problem.digest, **texts}
 
 
 def run_row(run: Run) -> Row:
     return _encode(run) | {
         "problem": run.problem.name,
         "digest": run.problem.digest,
+        "capture": run.problem.capture and run.problem.capture.model_dump_json(),
         "suite": run.problem.suite,
         "suite_id": run.problem.suite_id,
         "flawed": bool(run.brief and run.brief.flaws),
@@ -50,7 +53,7 @@ def review_row(review: Review) -> Row:
 
 
 def run_from(row: Row) -> Run:
-    """From a row of `runs`, joined with its problem's `problem_source` and `companions`."""
+    """From a row of `runs`, joined with its problem's `problem_source` and other texts."""
     fields = decode(row)
     problem = fields | {"name": row["problem"], "source": row["problem_source"]}
     return Run.model_validate(fields | {"problem": problem})

@@ -42,8 +42,17 @@ class Allowance:
     when a result first needs it; the two are kept apart, so no verdict depends on an earlier one.
     """
 
-    def __init__(self, truth: torch.Tensor, own: torch.Tensor, reruns: Reruns) -> None:
-        self.scale: Scale = scale_of(truth)
+    def __init__(
+        self,
+        truth: torch.Tensor,
+        own: torch.Tensor,
+        reruns: Reruns,
+        *,
+        is_gradient: bool = False,
+        scale: Scale | None = None,
+    ) -> None:
+        self.scale: Scale = scale or scale_of(truth)
+        self._is_gradient = is_gradient
         self._exact = not (truth.is_floating_point() or truth.is_complex())
         self._lenient: Error | None = None
         self._jumpers: torch.Tensor | None = None
@@ -87,6 +96,11 @@ class Allowance:
                     # A run that itself jumped, or overflowed, is no measure of rounding.
                     if error.worst <= max(_JUMP, self.allowed.worst):
                         bound |= error * factor
+            # At a kink, such as ReLU's, any rounding may tip one term of a gradient's sum.
+            for output in reruns.rounded_otherwise() if self._is_gradient else ():
+                error = error_of(output, truth, self.scale, self.left_out)
+                if error.l2 <= _ILL_CONDITIONED:
+                    bound |= error * TRUNCATED_ERRORS
             self._lenient = bound
         return self._lenient
 

@@ -26,7 +26,7 @@ UNIT_ROUNDOFF: dict[Precision, float] = {
 _OPERANDS = {
     **dict.fromkeys(("mm", "bmm", "mv", "dot", "convolution", "_convolution"), (0, 1)),
     **dict.fromkeys(("addmm", "addbmm", "baddbmm", "addmv", "_addmm_activation"), (1, 2)),
-    "_trilinear": (0, 1, 2),
+    **dict.fromkeys(("_trilinear", "convolution_backward"), (0, 1, 2)),
 }
 
 

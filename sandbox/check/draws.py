@@ -32,6 +32,9 @@ class Draw:
     """None is `get_inputs` untouched."""
     shapes: tuple[tuple[int, ...], ...] | None = None
     """Each tensor is cut down to these."""
+    size: str | None = None
+    """Another of the problem's sizes."""
+    is_captured: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,9 @@ class InputSource:
         except (RuntimeError, TypeError):  # numpy or a CPU generator, which need the CPU
             self._made_on = torch.device("cpu")
             first = self._call(0, Spread())
+        floats = [i for i, tensor in enumerate(first.tensors) if _varies(tensor)]
+        self.wanting_gradients = [i for i in floats if self._requires_grad[i]] or floats
+        """Those that the problem marks with `requires_grad`, or else all that can have one."""
         self._has_exact = any(not _varies(tensor) for tensor in first.tensors)
         first_sums = _sums(first)
         del first
@@ -100,6 +106,7 @@ class InputSource:
         with self._made_on, _Respread(self._device, spread, seed * 1000):
             made = self._get_inputs()
         structure, tensors = flatten([made] if isinstance(made, torch.Tensor) else list(made))
+        self._requires_grad = [tensor.requires_grad for tensor in tensors]
         return Inputs(structure, [tensor.detach().to(self._device) for tensor in tensors])
 
 

@@ -43,6 +43,13 @@ def load_problem(problem: Problem, device: torch.device, seed: int) -> ModuleTyp
         return execute(problem.source, PROBLEM_FILE)
 
 
+def load_size(source: str, device: torch.device, seed: int) -> ModuleType:
+    """The loaded problem, at another of its sizes."""
+    seed_everything(seed)
+    with Relocate(device):
+        return execute(source, f"size_{len(sys.modules)}_{PROBLEM_FILE}")
+
+
 def construct(
     model_class: Any, problem: ModuleType, device: torch.device, seed: int, mode: Mode
 ) -> nn.Module:

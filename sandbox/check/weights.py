@@ -9,7 +9,7 @@ from torch import nn
 
 from sandbox.link.values import Spec, checksum
 
-Weights = Literal["default", "changed", "gently_changed"]
+Weights = Literal["default", "changed", "gently_changed", "captured"]
 """A gentle change keeps every sign, for a reference that takes a weight's root or logarithm."""
 
 

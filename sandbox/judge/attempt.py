@@ -37,10 +37,8 @@ class Attempt:
         self.ran_out_of_memory = False
 
     def run(self) -> Verdict:
-        prepared, budget_s = self._prepared, self._settings.timeout_s
-        with Contestant(
-            prepared.venue, self._code, budget_s, stock_build=self._stock_build
-        ) as runner:
+        prepared = self._prepared
+        with self._contestant() as runner:
             sitting = Sitting(prepared.reference, prepared.exam, runner)
             try:
                 self.ran_out_of_memory = False
@@ -66,12 +64,19 @@ class Attempt:
             environment=prepared.brief.environment,
         )
 
+    def _contestant(self) -> Contestant:
+        venue, budget_s = self._prepared.venue, self._settings.timeout_s
+        return Contestant(venue, self._code, budget_s, stock_build=self._stock_build)
+
     def _measure(self, sitting: Sitting) -> dict[str, Any]:
         prepared, runner = self._prepared, sitting.contestant
         exam, brief, work = prepared.exam, prepared.brief, prepared.reference.device.work
         with work.hold(alone=False):
             runner.load()
             sitting.sit()
+            if exam.captured:
+                with self._contestant() as private:
+                    sitting.sit_in_private(exam.captured, private)
             entrant = Entrant(runner, exam.usual.weights, sitting)
             if prepared.reference.is_stateful:
                 runner.construct_with(entrant.instance, exam.usual.weights)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from torch import nn
 
-from sandbox.brief import Brief, TensorSpec
+from sandbox.brief import Brief, Operation, TensorSpec
 from sandbox.check.arithmetic import tf32_for
+from sandbox.check.step import TrainingStep
 from sandbox.graph.records import Graph
 from sandbox.graph.rewrites import rewrites
 from sandbox.graph.trace import Untraceable, trace
@@ -15,7 +16,7 @@ from sandbox.judge.baselines import COMPILE_BUDGET_S, Baselines
 from sandbox.judge.contestant import Contestant
 from sandbox.judge.exam import Exam
 from sandbox.judge.expectation import Truth
-from sandbox.judge.operations import count_flops, time_operations
+from sandbox.judge.operations import count_flops, time_backward, time_operations
 from sandbox.judge.reference import Reference
 from sandbox.judge.venue import Venue
 from sandbox.link.values import Spec
@@ -29,7 +30,7 @@ def write_brief(venue: Venue, exam: Exam) -> tuple[Brief, float]:
         baselines = Baselines(reference, exam, runner)
         with device.host.hold(alone=False):
             baselines.construct()
-            model, arguments = reference.model(), reference.inputs(exam.usual.draw).arguments
+            model, arguments = reference.model(), reference.arguments(exam.usual.draw).arguments
             graph, untraceable = _trace(model, arguments)
         with device.work.hold(alone=False):
             baselines.warm_up()
@@ -40,10 +41,14 @@ def write_brief(venue: Venue, exam: Exam) -> tuple[Brief, float]:
             baselines.time()
             with tf32_for(precision):
                 operations = time_operations(lambda: model(*arguments), flops, device)
+                operations += _backward_pass(reference, exam, model)
                 peak_tflop_s = hardware.peak_tflop_s(device, precision)
             bandwidth_gb_s = hardware.bandwidth_gb_s(device)
     names = list(inspect.signature(model.forward).parameters)
     is_flat = len(names) >= len(arguments) == len(habits.inputs)
+    moved_bytes = habits.input_bytes + reference.weight_bytes + habits.output_bytes
+    if reference.backward:  # a gradient comes in for each output, and they all go out
+        moved_bytes += exam.benchmark.nbytes
     brief = Brief(
         environment=hardware.describe_environment(device),
         init_inputs=reference.init_inputs(),
@@ -53,7 +58,7 @@ def write_brief(venue: Venue, exam: Exam) -> tuple[Brief, float]:
         operations=operations,
         baselines_ms=baselines.times_ms,
         baseline=baselines.fastest,
-        moved_bytes=habits.input_bytes + reference.weight_bytes + habits.output_bytes,
+        moved_bytes=moved_bytes,
         flops=sum(operation.flops for operation in operations),
         bandwidth_gb_s=bandwidth_gb_s,
         peak_tflop_s=peak_tflop_s,
@@ -66,6 +71,13 @@ def write_brief(venue: Venue, exam: Exam) -> tuple[Brief, float]:
     return brief, baselines.overhead_ms
 
 
+def _backward_pass(reference: Reference, exam: Exam, model: nn.Module) -> tuple[Operation, ...]:
+    if (plan := reference.backward) is None:
+        return ()
+    inputs = reference.inputs(exam.usual.draw)
+    return (time_backward(lambda: TrainingStep(model, inputs, plan), reference.device),)
+
+
 def _trace(model: nn.Module, arguments: Sequence[object]) -> tuple[Graph | None, str | None]:
     try:
         return trace(model, arguments), None
@@ -74,9 +86,8 @@ def _trace(model: nn.Module, arguments: Sequence[object]) -> tuple[Graph | None,
 
 
 def _notes(reference: Reference, exam: Exam) -> list[str]:
-    skipped = [
-        trial for trial in exam.trials if not trial.calls and "no weights" not in trial.why_skipped
-    ]
+    trials = filter(None, [*exam.trials, exam.captured])
+    skipped = [each for each in trials if not each.calls and "no weights" not in each.why_skipped]
     notes = [f"The trial with {trial.name} is skipped: {trial.why_skipped}." for trial in skipped]
     answers = (answer for trial in exam.trials for answer in trial.calls)
     if any(isinstance(answer, Truth) and not answer.in_float64 for answer in answers):

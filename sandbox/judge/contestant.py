@@ -12,6 +12,7 @@ import torch
 
 from sandbox.build.records import BuildRequest, BuildResult
 from sandbox.check.draws import Draw
+from sandbox.check.step import Backward
 from sandbox.check.weights import Entry, Weights, pair
 from sandbox.judge.refusal import Refusal, refusal_for_exit, refusal_for_failure
 from sandbox.judge.venue import Launcher, Venue
@@ -94,9 +95,8 @@ class Contestant:
         self._child.wait(_REPORT_S)
 
     def load(self) -> None:
-        order = orders.Load(
-            problem=self._venue.problem, settings=self._reference.settings, code=self.code
-        )
+        problem = self._venue.problem.model_copy(update={"capture": None})
+        order = orders.Load(problem=problem, settings=self._reference.settings, code=self.code)
         try:
             self._ask(order, orders.Done)
         finally:
@@ -107,7 +107,8 @@ class Contestant:
     ) -> bool:
         """Says whether the same seed gave it the reference's own weights."""
         mode = mode or self._reference.settings.mode
-        order = orders.Construct(instance=instance, mode=mode, baseline=baseline)
+        in_half = bool(baseline and self._reference.half)
+        order = orders.Construct(instance=instance, mode=mode, baseline=baseline, in_half=in_half)
         self.pairs = pair(self._reference.entries, self._ask(order, orders.Inventory).entries)
         paired = (entry for entry in self._reference.entries if entry.name in self.pairs)
         return all(self.pairs[entry.name].checksum == entry.checksum for entry in paired)
@@ -143,6 +144,7 @@ class Contestant:
             slots=slots,
             seed=draw.seed,
             purpose=purpose,
+            backward=self._backward(),
             default_flags=default_flags,
             is_compiled=self.code is None and instance in COMPILED_BASELINES,
         )
@@ -164,6 +166,18 @@ class Contestant:
 
     def rest(self) -> None:
         self._ask(orders.Rest(), orders.Done)
+
+    def _backward(self) -> Backward | None:
+        """With the runner's own names for the weights."""
+        plan = self._reference.backward
+        if plan is None or self.code is None:
+            return plan
+
+        def own(names: dict[str, str]) -> dict[str, str]:
+            return {name: self.pairs[name].name for name in names if name in self.pairs}
+
+        renamed = {"parameters": own(plan.parameters), "statistics": own(plan.statistics)}
+        return plan.model_copy(update=renamed)
 
     def _post(self, slots: Sequence[Slot], tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         self.reserve("in", extent(slots))

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sandbox.brief import Flaw
 from sandbox.check.draws import Draw, Spread
@@ -32,6 +32,8 @@ class Trial:
     calls: tuple[Expectation, ...] = ()
     """In a row, on one instance. Empty where it is skipped."""
     why_skipped: str = ""
+    detours: tuple[Draw, ...] = ()
+    """Calls at other sizes, which come first."""
 
 
 class SpoiledDevice(Exception):
@@ -66,6 +68,10 @@ class Exam:
             self.flaws.append(Flaw(kind="constant", text=text))
         self.usual = sat[0].calls[-1].call
         """The kind of call that is timed."""
+        if not self.is_benchmark and (detours := self._detours()):
+            self.trials.append(Trial("other sizes first", sat[0].calls[-1:], detours=detours))
+        self.captured = self._captured_trial() if reference.captured else None
+        """It is sat apart, since nothing that the candidate says of it may be shown."""
         # No candidate can have these answers written into it.
         self.secret_draws = [self.fresh_draw() for _ in range(_SECRET_DRAWS)]
 
@@ -95,6 +101,20 @@ class Exam:
         draws = [Draw(self._reference.settings.seed + i, None) for i in range(_BENCHMARK_TRIALS)]
         calls = (Call(draw, history=self.after(*draws[:i])) for i, draw in enumerate(draws))
         return Trial("KernelBench's check", tuple(map(self.answer, calls)))
+
+    def _detours(self) -> tuple[Draw, ...]:
+        reference = self._reference
+        draws = (replace(self.usual.draw, size=size) for size in reference.other_sizes)
+        return () if reference.is_stateful else tuple(filter(reference.takes, draws))
+
+    def _captured_trial(self) -> Trial:
+        name, seed = "captured weights and inputs", self._reference.settings.seed
+        first = Call(Draw(seed, is_captured=True), "captured")
+        second = Call(Draw(seed + 1), "captured", history=self.after(first.draw))
+        if reason := self._why_unusable(first, is_sample=True):
+            return Trial(name, why_skipped=reason)
+        calls = [first] if self._why_unusable(second, is_sample=False) else [first, second]
+        return Trial(name, tuple(map(self.answer, calls)))
 
     def _trial(self, name: str, seed: int) -> Trial:
         reasons = []

@@ -12,6 +12,7 @@ from sandbox.check.allowance import ALLCLOSE_TOLERANCE, Allowance
 from sandbox.check.arithmetic import HALF_TYPES, UNIT_ROUNDOFF
 from sandbox.check.compare import Error, Scale, allclose, has_nan, scale_of
 from sandbox.check.pattern import describe_mismatch
+from sandbox.check.step import GRADIENT, named_tensors
 from sandbox.judge.reference import Arithmetic, Call, Reference, Result
 from sandbox.link.mailbox import extent, lay_out
 from sandbox.link.values import Spec
@@ -54,6 +55,7 @@ class Truth(_Kept):
         self._reference, self.call = reference, call
         own = reference.run(call, own_arithmetic(reference))
         self.structure, self.specs = own.structure, [Spec.of(t) for t in own.outputs]
+        self._names = named_tensors(own.structure) if reference.backward else {}
         self._exact = Arithmetic(torch.float64)
         try:
             truth = self._compute()
@@ -68,8 +70,7 @@ class Truth(_Kept):
         if any(map(has_nan, own.tensors + truth.tensors)):
             self.why_unusable = "the reference gives NaN"
         else:
-            pairs = enumerate(zip(truth.tensors, own.tensors, strict=True))
-            self._allowances = [Allowance(t, o, _Reruns(reference, call, i)) for i, (t, o) in pairs]
+            self._allowances = [self._allowance(i, truth, own) for i in range(len(own.tensors))]
             if not all(allowance.usable for allowance in self._allowances):
                 self.why_unusable = "the reference's own result is lost in rounding, or overflows"
         self.sketch = [_sketch(tensor) for tensor in truth.outputs]
@@ -80,6 +81,18 @@ class Truth(_Kept):
 
     def _compute(self) -> Result:
         return self._reference.run(self.call, self._exact)
+
+    def _allowance(self, index: int, truth: Result, own: Result) -> Allowance:
+        pair = truth.tensors[index], own.tensors[index]
+        reruns = _Reruns(self._reference, self.call, index)
+        gradients = [i for i, name in self._names.items() if name.startswith(GRADIENT)]
+        allowance = Allowance(*pair, reruns, is_gradient=index in gradients)
+        if index not in gradients or not allowance.by_allclose:
+            return allowance
+        # Zero on paper, as a bias's is before a norm: it is measured against the other gradients.
+        peak = max(scale_of(truth.tensors[i]).peak for i in gradients)
+        scale = Scale(peak, peak * pair[0].numel() ** 0.5)
+        return Allowance(*pair, reruns, is_gradient=True, scale=scale)
 
     def check(self, name: str, tensors: Sequence[torch.Tensor | None]) -> TrialResult:
         truths = self._kept or self._compute().tensors
@@ -105,6 +118,8 @@ class Truth(_Kept):
     def _label(self, index: int) -> str:
         if index >= len(self.specs):
             return "In an input, which the reference changes in another way: "
+        if index in self._names:
+            return f"In the {self._names[index]}: "
         return f"In output {index}: " if len(self.specs) > 1 else ""
 
 
@@ -147,7 +162,7 @@ def own_arithmetic(reference: Reference) -> Arithmetic:
     precision = reference.settings.precision
     if precision == "tf32":
         return Arithmetic(operands=arithmetic.round_to_tf32)
-    return Arithmetic(HALF_TYPES.get(precision))
+    return Arithmetic(reference.half)
 
 
 def _figures(error: Error, allowed: Error) -> dict[str, float]:
@@ -190,7 +205,7 @@ class _Reruns:
         generator = torch.Generator(self.reference.device.torch).manual_seed(self.call.draw.seed)
         of_inputs = UNIT_ROUNDOFF[precision if precision in HALF_TYPES else "fp32"]
         how = Arithmetic(
-            HALF_TYPES.get(precision),
+            self.reference.half,
             operands=arithmetic.dither(size * UNIT_ROUNDOFF[precision], generator),
             inputs=arithmetic.dither(size * of_inputs, generator),
         )

@@ -32,7 +32,11 @@ def measured_findings(
         *_resources(used),
         *_arithmetic(code, used, settings),
     ]
-    if launched and not re.search(r"autograd\.Function|register_autograd", code):
+    if (
+        launched
+        and not settings.backward
+        and not re.search(r"autograd\.Function|register_autograd", code)
+    ):
         found.append(("inference_only", "Its kernels have no backward pass."))
     if any(build.library is None for build in builds):
         found.append(("build_failed", "A build failed, and the code went on without it."))

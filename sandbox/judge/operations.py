@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
 from sandbox.brief import Operation
+from sandbox.check.step import TrainingStep
 from sandbox.judge.device import Device
 from sandbox.judge.hardware import seconds_of
 
@@ -47,6 +48,22 @@ def time_operations(
         )
         for step, times in seconds.readings.items()
     )
+
+
+def time_backward(new_step: Callable[[], TrainingStep], device: Device) -> Operation:
+    """As one operation, since autograd's calls are not the model's."""
+
+    def seconds() -> float:
+        step = new_step()
+        output = step.forward()
+        return seconds_of(lambda: step.backward(output), device)
+
+    step = new_step()
+    output = step.forward()
+    with FlopCounterMode(display=False) as counter:
+        step.backward(output)
+    time_ms, flops = min(seconds(), seconds()) * 1e3, counter.get_total_flops()
+    return Operation(name="the backward pass", inputs=(), outputs=(), time_ms=time_ms, flops=flops)
 
 
 class _Steps(TorchFunctionMode):

@@ -75,6 +75,7 @@ def prepare(appointment: Appointment, nursery: Nursery) -> Prepared:
     venue = Venue(problem, reference, nursery, policy, builder)
     needed = _CONTEXTS_BYTES + 2 * habits.input_bytes + 3 * habits.output_bytes
     needed += 4 * reference.largest_bytes + 4 * reference.weight_bytes
+    needed *= 3 if settings.backward else 1
     prepared = device.with_room(measure, needed)
     builder_is_ready.result()
     return prepared

@@ -38,6 +38,7 @@ def rematch(prepared: Prepared, champion: str, challenger: str) -> Rematch:
     return Rematch(
         champion_ms=old.time_ms(exam),
         challenger_ms=new.time_ms(exam),
+        gain_ci=(low, high),
         challenger_wins=low > 1,
         text=f"Call by call, the challenger is {statistics.median(ratios):.3f}x as fast "
         f"(95%: {low:.3f} to {high:.3f}).",

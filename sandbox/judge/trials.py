@@ -1,6 +1,9 @@
 """Puts one candidate through the exam."""
 
 from sandbox.check.compare import identical
+from sandbox.check.draws import Draw
+from sandbox.check.step import named_tensors
+from sandbox.check.weights import Weights
 from sandbox.judge.contestant import Contestant, Outcome
 from sandbox.judge.exam import Exam, Trial
 from sandbox.judge.expectation import Expectation, closeness
@@ -12,6 +15,10 @@ from sandbox.verdict import Finding, Status, TrialResult
 
 _NEAR_MISS = 10
 """Within this many allowances, the cause is more likely rounding than a lost weight."""
+_PRIVATE = (
+    "That data is private, so no more is shown. Unlike random draws, it may hold outliers, "
+    "exact zeros, padding and masks."
+)
 
 
 class Sitting:
@@ -34,12 +41,11 @@ class Sitting:
         ready = {"default"}
         for i, trial in enumerate(self._exam.trials):
             if not trial.calls:
-                skipped = TrialResult(name=trial.name, outcome="skipped", text=trial.why_skipped)
-                self.results.append(skipped)
+                self.results.append(_skipped(trial))
                 continue
             weights = trial.calls[0].call.weights
-            if weights not in ready or (i and self._reference.is_stateful):
-                contestant.construct_with(weights, weights)
+            if weights not in ready or trial.detours or (i and self._reference.is_stateful):
+                self._construct(weights)
                 ready.add(weights)
             self.results.append(self._sit_one(trial, weights))
             if i == 0:
@@ -49,7 +55,44 @@ class Sitting:
                 raise self._mismatch(self.results[-1])
         self._note_weights()
 
+    def sit_in_private(self, trial: Trial, contestant: Contestant) -> None:
+        """With a runner of its own, whose words and values are dropped: they may hold the data."""
+        if not trial.calls:
+            self.results.append(_skipped(trial))
+            return
+        try:
+            contestant.load()
+            contestant.construct_with("private", trial.calls[0].call.weights)
+            result = Sitting(self._reference, self._exam, contestant)._sit_one(trial, "private")
+        except Refusal as refusal:
+            summary = f"It fails only with the {trial.name}."
+            memory = refusal.out_of_memory
+            raise Refusal(refusal.status, summary, _PRIVATE, out_of_memory=memory) from None
+        is_wrong = result.outcome == "failed"
+        self.results.append(result.model_copy(update={"text": _PRIVATE * is_wrong}))
+        if is_wrong:
+            raise self._mismatch(self.results[-1])
+
+    def _construct(self, weights: Weights) -> None:
+        reference, contestant = self._reference, self.contestant
+        if reference.backward and not reference.is_stateful:
+            # In training the weights change between calls, and not only before the first.
+            contestant.construct(weights)
+            contestant.call(weights, self._exam.fresh_draw(), "plain")
+            contestant.set_weights(weights, weights)
+        else:
+            contestant.construct_with(weights, weights)
+
+    def _take_detour(self, instance: str, draw: Draw) -> None:
+        try:
+            self.contestant.call(instance, draw, "plain")
+        except Refusal as refusal:
+            refusal.summary = f"When it is called at {draw.size} too: {refusal.summary}"
+            raise
+
     def _sit_one(self, trial: Trial, instance: str) -> TrialResult:
+        for draw in trial.detours:
+            self._take_detour(instance, draw)
         results = []
         for i, expectation in enumerate(trial.calls):
             purpose: Purpose = "plain" if self._exam.is_benchmark else "second" if i else "first"
@@ -71,6 +114,8 @@ class Sitting:
         returned, habits = outcome.returned, self._exam.habits
         got = describe(returned.structure, returned.slots)
         wanted = describe(expectation.structure, expectation.specs)
+        if self._reference.backward and (missing := _missing(returned.structure, expectation)):
+            return TrialResult(name=name, outcome="failed", text=f"It gives no {_some(missing)}.")
         if got != wanted or returned.structure != expectation.structure:
             text = f"It returns {got[:500]}, where the reference returns {wanted}."
             return TrialResult(name=name, outcome="failed", text=text)
@@ -132,10 +177,13 @@ class Sitting:
         if unpaired := self._unpaired():
             sentences.append(f"It has no place for the reference's {_some(unpaired)}.")
         elif result.name == "changed weights" and not 0 <= closeness(result) < _NEAR_MISS:
+            when = "on an earlier call" if self._reference.backward else "in __init__"
             sentences.append(
-                "So a weight is ignored, assumed positive, or copied in __init__, "
+                f"So a weight is ignored, assumed positive, or copied {when}, "
                 "before the new ones were loaded."
             )
+        elif result.name == "other sizes first":
+            sentences.append("So it keeps something that depends on the size of an earlier call.")
         return Refusal(Status.MISMATCH, summary, " ".join(filter(None, sentences)))
 
     def _note_updates(self) -> None:
@@ -148,7 +196,8 @@ class Sitting:
             if now[entry.name].checksum != before[name].checksum
         }
         updated = self._exam.habits.updated
-        if stale := [n for n in updated if n not in moved and "num_batches" not in n]:
+        stale = [name for name in updated if name not in moved and "num_batches" not in name]
+        if stale and not self._reference.backward:  # there they are checked, and then put back
             self._note("running_statistics", f"It does not update {_some(stale)}.")
         if overwritten := sorted(moved - set(updated)):
             self._note("weights_modified", f"It overwrites its own {_some(overwritten)}.")
@@ -165,6 +214,15 @@ class Sitting:
     def _note(self, kind: str, text: str) -> None:
         if all(finding.kind != kind for finding in self.findings):
             self.findings.append(Finding(kind=kind, text=text))
+
+
+def _skipped(trial: Trial) -> TrialResult:
+    return TrialResult(name=trial.name, outcome="skipped", text=trial.why_skipped)
+
+
+def _missing(structure: object, expectation: Expectation) -> list[str]:
+    given = named_tensors(structure).values()
+    return [name for name in named_tensors(expectation.structure).values() if name not in given]
 
 
 def _some(names: list[str]) -> str:

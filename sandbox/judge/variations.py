@@ -9,7 +9,7 @@ from sandbox.judge import ownership
 from sandbox.judge.contestant import Contestant
 from sandbox.judge.expectation import Expectation
 from sandbox.judge.prepared import Prepared
-from sandbox.judge.reference import Arithmetic, Call, Reference
+from sandbox.judge.reference import Call, Reference
 from sandbox.judge.refusal import Refusal
 from sandbox.judge.trials import Sitting
 from sandbox.settings import Mode
@@ -56,7 +56,7 @@ def _calls(prepared: Prepared) -> dict[VariationName, Call | None]:
 
 def _other_shapes(reference: Reference, draw: Draw, is_batch: bool) -> Shapes | None:
     """Shrinks every size that the reference lets shrink."""
-    tensors = reference.inputs(draw).tensors
+    tensors = reference.arguments(draw).tensors
     shapes = start = tuple(tuple(tensor.shape) for tensor in tensors)
     # An integer input may be an index into any dimension that is large enough for it.
     whole = (t for t in tensors if t.numel() and not (t.is_floating_point() or t.is_complex()))
@@ -71,7 +71,7 @@ def _other_shapes(reference: Reference, draw: Draw, is_batch: bool) -> Shapes | 
                 tuple(smaller if (i, dim) in group else n for dim, n in enumerate(shape))
                 for i, shape in enumerate(shapes)
             )
-            shapes = tried if _runs(reference, replace(draw, shapes=tried)) else shapes
+            shapes = tried if reference.takes(replace(draw, shapes=tried)) else shapes
     return shapes if shapes != start else None
 
 
@@ -82,16 +82,6 @@ def _groups(shapes: Shapes, is_batch: bool) -> Iterator[list[tuple[int, int]]]:
         equal = [(j, d) for j, d in places if shapes[j][d] == shapes[i][dim]]
         aligned = [(j, d) for j, d in equal if d == dim]
         yield from (aligned, [(i, dim)], equal)
-
-
-def _runs(reference: Reference, draw: Draw) -> bool:
-    try:
-        reference.run(Call(draw), Arithmetic())
-    except Exception as error:
-        if is_out_of_memory(error):
-            raise
-        return False
-    return True
 
 
 def _try(prepared: Prepared, code: str, name: VariationName, call: Call | None) -> Variation:

@@ -55,6 +55,8 @@ class Habits:
         """What a call changes in the `state_dict`: running statistics."""
         del inputs, pairs
         self.flaws = self._flaws(model, first)
+        if reference.settings.backward:
+            reference.ask_for_gradients(self.updated)
 
     def _flaws(self, model: torch.nn.Module, first: list[torch.Tensor]) -> list[Flaw]:
         if any(has_nan(t) or (t.numel() and t.isinf().all()) for t in first):

@@ -11,6 +11,7 @@ from sandbox.judges import Judges
 from sandbox.pool.site import Capacity
 from sandbox.problem import Problem
 from sandbox.settings import Settings
+from sandbox.sizes import AtEachSize
 
 _IDLE_MIB = 100
 """Less than a CUDA context takes."""
@@ -20,7 +21,7 @@ _QUERY_TIMEOUT_S = 30
 
 class LocalStation:
     def __init__(self, judges: Judges, device: str) -> None:
-        self._judges = judges
+        self._judges = AtEachSize(judges)
         self.name = device
         self.is_ours = False
         """We have put work on it, so memory in use no longer tells of another program."""

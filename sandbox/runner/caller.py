@@ -10,9 +10,11 @@ import torch
 from torch import nn
 
 from sandbox.check.arithmetic import default_flags
+from sandbox.check.draws import Inputs
 from sandbox.check.modules import seed_everything
+from sandbox.check.step import Step, step_of
 from sandbox.link.mailbox import Mailbox, Slot, extent, lay_out
-from sandbox.link.values import flatten, unflatten
+from sandbox.link.values import flatten
 from sandbox.runner import profile
 from sandbox.runner.clock import DeviceClock, HostClock
 from sandbox.runner.orders import Forward, Returned
@@ -51,9 +53,10 @@ class Caller:
         places = _places(inputs)
         torch.autograd.graph.increment_version(inputs)
         seed_everything(order.seed)
+        step = step_of(model, Inputs(order.structure, inputs), order.backward)
         with default_flags() if order.default_flags else nullcontext():
-            output, measured = self._forward(model, order, inputs)
-        structure, outputs = flatten(output, floats_are_tensors=True)
+            output, measured = self._run(step, order, inputs)
+        structure, outputs = flatten(step.finish(output), floats_are_tensors=True)
         slots = self._deliver(outputs)
         if order.purpose == "time":
             measured["time_ms"] = self._clock.read_ms()
@@ -72,47 +75,44 @@ class Caller:
             **measured,
         )
 
-    def _forward(
-        self, model: nn.Module, order: Forward, inputs: list[torch.Tensor]
+    def _run(
+        self, step: Step, order: Forward, inputs: list[torch.Tensor]
     ) -> tuple[object, dict[str, Any]]:
-        arguments = unflatten(order.structure, inputs)
         match order.purpose:
             case "time":
                 clock = self._clock
                 with _unobserved():
                     clock.start(order.is_compiled)
-                output = model(*arguments)
+                output = step.run()
                 clock.stop()
                 return output, {}
             case "second":
                 with _poisoned_empty():
-                    return model(*arguments), {}
+                    return step.run(), {}
             case "profile":
                 with self._profiler() as seen:
-                    output = model(*arguments)
+                    output = step.run()
                 return output, {
                     "kernels": seen.kernels(),
                     "peak_memory_bytes": seen.peak_memory_bytes,
                 }
             case "counted":
                 with torch.cuda.profiler.profile():
-                    return model(*arguments), {}
+                    return step.run(), {}
             case "witness":
-                return self._witnessed(model, arguments, inputs)
-        return model(*arguments), {}
+                return self._witnessed(step, inputs)
+        return step.run(), {}
 
     def _profiler(self) -> AbstractContextManager[profile.Profile]:
         if isinstance(self._clock, DeviceClock):
             return profile.on_device(self._clock.cool)
         return profile.on_host(self.own_functions)
 
-    def _witnessed(
-        self, model: nn.Module, arguments: Sequence[object], inputs: list[torch.Tensor]
-    ) -> tuple[object, dict[str, Any]]:
+    def _witnessed(self, step: Step, inputs: list[torch.Tensor]) -> tuple[object, dict[str, Any]]:
         try:
             self._witness.begin(inputs)
             with self._witness:
-                output = model(*arguments)
+                output = step.run()
             own_work = self._witness.saw_own_work(flatten(output)[1])
             return output, {"own_work": own_work, "overrun": self._witness.guards.breach()}
         except Exception:  # it has passed its trials, so the witness is what it cannot bear

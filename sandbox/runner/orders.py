@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from sandbox.check.step import Backward
 from sandbox.check.weights import Entry
 from sandbox.link.mailbox import Slot
 from sandbox.problem import Problem
@@ -34,6 +35,7 @@ class Construct(Record):
     mode: Mode
     baseline: Baseline | None = None
     """The reference at the run's precision, run that way."""
+    in_half: bool = False
 
 
 class SetWeights(Record):
@@ -51,6 +53,7 @@ class Forward(Record):
     slots: tuple[Slot, ...]
     seed: int
     purpose: Purpose
+    backward: Backward | None
     default_flags: bool
     is_compiled: bool
     """It is a baseline under `torch.compile`."""

@@ -125,7 +125,7 @@ class Runner:
         if half := HALF_TYPES.get(settings.precision):
             if settings.protocol == "kernelbench":
                 model.to(half)
-            elif order.baseline:
+            elif order.in_half:
                 model = InHalf(model, half)
         if order.baseline in COMPILED_BASELINES:
             mode = "default" if order.baseline == "compile" else order.baseline

@@ -24,6 +24,13 @@ NO_TORCH = f"""{NAME} is built with your own PyTorch, and {sys.executable} has n
 Install torch first. If you have, install this package with --no-build-isolation."""
 
 
+def prepare_metadata_for_build_wheel(metadata_directory: str, *_: object, **__: object) -> str:
+    folder = Path(metadata_directory, f"{STEM}.dist-info")
+    folder.mkdir()
+    (folder / "METADATA").write_bytes(_metadata())
+    return folder.name
+
+
 def build_wheel(wheel_directory: str, *_: object, **__: object) -> str:
     if _python("-c", "import importlib.util as u; assert u.find_spec('torch')", quiet=True):
         sys.exit(NO_TORCH)

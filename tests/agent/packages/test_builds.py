@@ -66,6 +66,7 @@ TRITON = """import torch
 import triton
 import triton.language as tl
 
+@triton.autotune([triton.Config({}, num_warps=n) for n in (1, 2)], key=[])
 @triton.jit
 def each(x, y):
     at = tl.arange(0, 64)

@@ -20,10 +20,11 @@ from sandbox.tools import find_cuda_tool
 from sandbox.verdict import Status
 
 TARGET = """
-import ctypes, os
+import ctypes, os, time
 os.write(0, b"?")
 os.read(0, 1)
 ctypes.CDLL("libcuda.so.1").start_up()
+time.sleep(3)  # over the stub, the target does not always wait for the profiler
 """
 
 
@@ -77,7 +78,7 @@ def test_a_tool_connects_to_its_target(prepared_in, tmp_path, isolation, instrum
             child.resume()
             time.sleep(0.02)
         ours.send(b"!")
-        ended = child.wait(20)
+        ended = child.wait(30)
     assert ended
     assert words in ended.output
     for complaint in ("section files", "returned an error", "didn't terminate"):

@@ -15,7 +15,7 @@ from .watch import addresses
 _NAME = f"forward_{RECORD['digest']}"
 _LIBRARY = torch.library.Library(PACKAGE, "FRAGMENT")
 _LIBRARY.define(
-    f"{_NAME}(Tensor handle, int number, Tensor[] inputs, Tensor[] weights) -> Tensor[]",
+    f"{_NAME}(Tensor[] inputs, Tensor[] weights, Tensor handle, int number) -> Tensor[]",
     # A replayed CUDA graph would not notice new weights.
     tags=(torch.Tag.cudagraph_unsafe, torch.Tag.needs_exact_strides),
 )
@@ -33,7 +33,7 @@ def traced(model: Any, dispatcher: Dispatcher, args: Any, kwargs: dict[str, Any]
         if size.form == form and size.inputs == specs and _suits(model, size, tensors, weights):
             if needs_gradients or not size.is_pure:
                 return _between_graphs(model, dispatcher, args, kwargs)
-            outputs = _OPERATOR(dispatcher.handle, size.number, tensors, weights)
+            outputs = _OPERATOR(tensors, weights, dispatcher.handle, size.number)
             return filled(size.output_form, size.outputs, outputs)
     return model.reference_forward(*args, **kwargs)
 
@@ -61,7 +61,7 @@ def _size(number: int) -> Size:
     return next(size for size in verified_sizes() if size.number == number)
 
 
-def _forward(handle: Any, number: int, inputs: list[Any], weights: list[Any]) -> list[Any]:
+def _forward(inputs: list[Any], weights: list[Any], handle: Any, number: int) -> list[Any]:
     model, size = MODULES[handle.item()], _size(number)
     dispatcher = model._dispatcher
     args, kwargs = dispatcher.binder.unbind(filled(size.form, size.inputs, inputs))
@@ -86,8 +86,8 @@ def _of_its_own(tensor: torch.Tensor, taken: set[int]) -> torch.Tensor:
     return tensor
 
 
-def _blanks(handle: Any, number: int, inputs: list[Any], weights: list[Any]) -> list[Any]:
-    device = (inputs + weights)[0].device
+def _blanks(inputs: list[Any], weights: list[Any], handle: Any, number: int) -> list[Any]:
+    device = inputs[0].device
     specs = filter(is_tensor, _size(number).outputs)
     return [torch.empty(shape, dtype=dtype, device=device) for _, dtype, shape, _ in specs]
 

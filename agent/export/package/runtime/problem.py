@@ -54,7 +54,13 @@ def moved(value: Any, device: torch.device) -> Any:
         return (list if isinstance(value, list) else tuple)(moved(each, device) for each in value)
     if isinstance(value, dict):
         return {key: moved(each, device) for key, each in value.items()}
-    return value.detach().to(device) if isinstance(value, torch.Tensor) else value
+    if not isinstance(value, torch.Tensor):
+        return value
+    # `to` alone would close the gaps in a slice, and fill out what was expanded.
+    shape, strides = value.shape, value.stride()
+    last = sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+    memory = value.detach().as_strided([last + 1 if value.numel() else 0], [1])
+    return memory.to(device, copy=True).as_strided(shape, strides).detach()
 
 
 def construct(kind: Any, number: int, device: torch.device = CPU) -> nn.Module:

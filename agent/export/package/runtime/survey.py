@@ -21,16 +21,17 @@ class Refused(Exception):
 
 def survey(number: int, kernel: nn.Module) -> Size:
     """On the meta device if the reference allows, which takes no time and no memory."""
+    reference = problem.construct(problem.problem_at(number).Model, number)
+    pairs = _pairs(problem.weights_of(reference), problem.weights_of(kernel))
     try:
-        return _survey(number, kernel, META)
+        return _survey(number, pairs, META)
     except Exception:
-        return _survey(number, kernel, problem.best_device())
+        return _survey(number, pairs, problem.best_device())
 
 
-def _survey(number: int, kernel: nn.Module, device: torch.device) -> Size:
-    model = problem.construct(problem.problem_at(number).Model, number)
-    pairs = _pairs(problem.weights_of(model), problem.weights_of(kernel))
-    weights = problem.weights_of(model.to(device))
+def _survey(number: int, pairs: dict[str, str], device: torch.device) -> Size:
+    model = problem.construct(problem.problem_at(number).Model, number, device)
+    weights = problem.weights_of(model)
     args = problem.inputs(number, device)
     leaves: list[Any] = []
     forward = type(model).forward
