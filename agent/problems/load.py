@@ -27,7 +27,9 @@ class _NotAProblem(ProblemError):
     """Valid Python with no part of a problem in it, which a folder may well hold."""
 
 
-def load_problem(name: str, overrides: Mapping[str, str] = {}, shapes: Mapping[str, str] = {}) -> Problem:
+def load_problem(
+    name: str, overrides: Mapping[str, str] = {}, shapes: Mapping[str, str] = {}
+) -> Problem:
     """`overrides` and `shapes` hold what follows `NAME=` in `--set` and `--shapes`."""
     problems = load_problems([name], overrides, shapes)
     if len(problems) > 1:
@@ -35,7 +37,9 @@ def load_problem(name: str, overrides: Mapping[str, str] = {}, shapes: Mapping[s
     return problems[0]
 
 
-def load_problems(names: Sequence[str], overrides: Mapping[str, str] = {}, shapes: Mapping[str, str] = {}) -> list[Problem]:
+def load_problems(
+    names: Sequence[str], overrides: Mapping[str, str] = {}, shapes: Mapping[str, str] = {}
+) -> list[Problem]:
     """Raises for the first one that is bad."""
     problems = []
     for loaded in load_each(names, overrides, shapes):
@@ -45,7 +49,9 @@ def load_problems(names: Sequence[str], overrides: Mapping[str, str] = {}, shape
     return problems
 
 
-def load_each(names: Sequence[str], overrides: Mapping[str, str] = {}, shapes: Mapping[str, str] = {}) -> list[Loaded]:
+def load_each(
+    names: Sequence[str], overrides: Mapping[str, str] = {}, shapes: Mapping[str, str] = {}
+) -> list[Loaded]:
     """A bad problem's error takes its place in the list. Only a bad override is raised."""
     literals, values = setting.as_literals(overrides), as_shapes(shapes)
     by_path: dict[Path, Loaded] = {}
