@@ -25,12 +25,13 @@ class Conditions(NamedTuple):
     backend: str
     precision: str
     mode: str
+    backward: bool
     protocol: str
     baseline: str
 
     def __str__(self) -> str:
         rules = ", by KernelBench's rules" * (self.protocol == "kernelbench")
-        mode = ", eval mode" * (self.mode == "eval")
+        mode = ", eval mode" * (self.mode == "eval") + ", with gradients" * self.backward
         setting = f"{self.hardware}, {self.backend}, {self.precision}{mode}"
         return f"{setting}, against {OPPONENTS[self.baseline]}{rules}"
 
@@ -106,6 +107,7 @@ def digest(transcript: Transcript) -> Digest:
             backend=settings.backend,
             precision=settings.precision,
             mode=settings.mode,
+            backward=settings.backward,
             protocol=settings.protocol,
             baseline="eager" if settings.protocol == "kernelbench" else settings.baseline,
         ),
