@@ -7,7 +7,7 @@ whatever was done to the module after them is kept.
 import collections
 import inspect
 import keyword
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 import torch
 from torch import nn
@@ -25,7 +25,7 @@ _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 class Structure:
     def __init__(self, names: Namespace, classes: Classes, tables: Tables) -> None:
         self._names, self._classes, self._tables = names, classes, tables
-        self._draws: dict[Hashable, str] = {}
+        self._draws: dict[tuple[object, ...], str] = {}
 
     def call(self, module: nn.Module, path: str = "") -> tuple[str, list[str]]:
         """The class and the arguments that give the module."""
