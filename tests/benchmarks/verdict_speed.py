@@ -1,6 +1,6 @@
 """The time from code to a verdict, and verdicts a minute, against the stock way. It needs a GPU.
 
-    python tests/benchmarks/verdict_speed.py runs/recorded/*-gpu.jsonl
+    python tests/benchmarks/verdict_speed.py runs/recorded/conv*.jsonl
 
 The answers are the best of each transcript, each with a comment of its own so that no cache has
 it. The stock way runs them unconfined, so give only transcripts that you trust.
