@@ -41,9 +41,11 @@ def traced(model: Any, dispatcher: Dispatcher, args: Any, kwargs: dict[str, Any]
 def _suits(model: Any, size: Size, tensors: list[Any], weights: list[Any]) -> bool:
     """As far as the compiler's guards can tell. The operator checks the rest on each call."""
     in_mode = model.training if TRAINING else not any(each.training for each in model.modules())
+    # In torch 2.11, `is_exporting()` is true under `torch.compile` too.
+    is_exporting = torch.compiler._is_exporting_flag
     return (
         in_mode
-        and not (torch.is_autocast_enabled(DEVICE) or torch.compiler.is_exporting())
+        and not (torch.is_autocast_enabled(DEVICE) or is_exporting)
         and not drops_out(model)
         and all(each.device.type == DEVICE for each in tensors + weights)
         and all(each.dtype in size.dtypes for each in weights)
