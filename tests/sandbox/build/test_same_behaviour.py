@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
-NAMES = "doubled facts made computed dispatched converted swapped fails threads"
+NAMES = "doubled facts made computed dispatched converted swapped fails threads without_tf32"
 X = torch.arange(1.0, 7.0).view(2, 3)
 
 
@@ -37,6 +37,10 @@ def test_a_tensor_describes_itself(module):
         *(1, 0, 2, 1, 0, 4, 4, 24, -1, 1, 0, 1, 1, 1, 0, 0, 2, 3, 3, 3),
         *(1, 0, 1, 1, 1, 1, 1, 4, 1, 0, -1, 0, 1, 1, 0, 1, 1, 1, 1, 1),
     ]
+
+
+def test_tf32_can_be_turned_off(module):
+    assert module.without_tf32()
 
 
 def test_factories_follow_their_options(module):

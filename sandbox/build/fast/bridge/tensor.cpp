@@ -14,6 +14,7 @@ static_assert(sizeof(Tensor) == sizeof(void*) && sizeof(Generator) == sizeof(voi
 static_assert(sizeof(thin::c10::IListRef<Tensor>) == sizeof(ITensorListRef));
 static_assert(std::is_trivially_destructible_v<ITensorListRef>);
 static_assert(fits_room<AutoDispatchBelowADInplaceOrView>);
+static_assert(sizeof(NoTF32Guard) == sizeof(bool));
 
 EXPORTS_WHAT_IT_CALLS void base(TensorBase& t) {
   TensorBase{}, TensorBase{t}, TensorBase{std::move(t)};

@@ -29,6 +29,11 @@ std::vector<int64_t> facts(const Tensor& x) {
       x.data_ptr() == x.const_data_ptr(), x.mutable_data_ptr() == x.mutable_data_ptr<float>()};
 }
 
+bool without_tf32() {
+  at::NoTF32Guard guard;
+  return at::NoTF32Guard::should_disable_tf32();
+}
+
 std::vector<Tensor> made(Tensor like) {
   return {
       torch::zeros({2}), torch::ones(3, torch::kInt32), torch::zeros_like(like, torch::kHalf),

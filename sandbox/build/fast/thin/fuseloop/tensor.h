@@ -170,6 +170,17 @@ struct AutoDispatchBelowADInplaceOrView {
   fuseloop::Room room_;
 };
 
+struct NoTF32Guard {
+  NoTF32Guard();
+  NoTF32Guard(const NoTF32Guard&) = delete;
+  NoTF32Guard& operator=(const NoTF32Guard&) = delete;
+  ~NoTF32Guard();
+  static bool should_disable_tf32();
+
+ private:
+  bool changed_;
+};
+
 }  // namespace at
 
 namespace torch {
