@@ -4,7 +4,7 @@ import os
 import socket
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Literal, Self, TypeVar
 
@@ -27,7 +27,7 @@ from sandbox.verdict import Status
 R = TypeVar("R", bound=Record)
 Box = Literal["in", "out"]
 
-_START_S, _REPORT_S = 60, 15
+_REPORT_S = 15
 _MOST_BUILDS = 64
 """A build does not count against the timeout, so something else must end a stream of them."""
 
@@ -83,10 +83,13 @@ class Contestant:
         for box in self._all_boxes:
             box.close()
 
-    def wait_for_start(self) -> None:
-        """Under a launcher, which takes seconds and needs no device for them."""
-        with suppress(EOFError, TimeoutError, ValueError):  # the first order will fail instead
-            self._channel.receive([orders.Done], _START_S)
+    def has_started(self, within_s: float) -> bool:
+        """Waits for the greeting under a launcher, which takes seconds and needs no device."""
+        try:
+            self._channel.receive([orders.Done], within_s)
+        except (EOFError, TimeoutError, ValueError):
+            return False
+        return True
 
     def dismiss(self) -> None:
         """Lets it end by itself, so that a launcher can write its report."""

@@ -11,7 +11,6 @@ from sandbox.judge.ownership import qualified_name
 from sandbox.judge.prepared import Prepared
 from sandbox.judge.refusal import Refusal
 from sandbox.judge.venue import Launcher
-from sandbox.runner.orders import Done
 from sandbox.tools import find_cuda_tool
 from sandbox.verdict import Finding, Instrument, Status
 
@@ -83,16 +82,6 @@ _given_up: set[Instrument] = set()
 """Those that have hung or failed in this judge, and would cost the same wait again."""
 
 
-class _Examined(Contestant):
-    def has_started(self) -> bool:
-        """Waits for the greeting, which takes seconds and needs no device for them."""
-        try:
-            self._channel.receive([Done], _START_S)
-        except (EOFError, TimeoutError, ValueError):
-            return False
-        return True
-
-
 def examine(prepared: Prepared, code: str, instrument: Instrument) -> tuple[Finding, ...]:
     device = prepared.reference.device
     program = find_cuda_tool(_PROGRAMS[instrument]) if device.on_gpu else None
@@ -116,8 +105,8 @@ def _run(prepared: Prepared, code: str, launcher: Launcher, *, alone: bool) -> t
     """What was printed, and how the candidate ended."""
     budget_s = min(prepared.reference.settings.timeout_s, _BUDGET_S)
     end: _End = "stuck"
-    with _Examined(prepared.venue, code, budget_s, launcher=launcher) as runner:
-        if runner.has_started():
+    with Contestant(prepared.venue, code, budget_s, launcher=launcher) as runner:
+        if runner.has_started(_START_S):
             end = _exercise(prepared, runner, alone=alone)
             runner.dismiss()
     return runner.output, end

@@ -117,7 +117,7 @@ def test_a_candidates_own_failure_is_not_held_against_the_tool(monkeypatch, stat
     prepared.reference.settings.timeout_s = 60
     prepared.reference.device.with_room = lambda action, _: action()
     monkeypatch.setattr(instruments, "_given_up", set())
-    monkeypatch.setattr(instruments, "_Examined", lambda *_, **__: runner)
+    monkeypatch.setattr(instruments, "Contestant", lambda *_, **__: runner)
     monkeypatch.setattr(instruments, "find_cuda_tool", Path)
     for _ in range(2):
         assert instruments.examine(prepared, "", "sanitizer") == ()
