@@ -52,7 +52,7 @@ torch.save(block.state_dict(), "../checkpoint.pt")
 torch.save([(x, named, block(x, **named).detach()) for x, named in calls], "../expected.pt")
 """
 
-USE = """import importlib.util, runpy, sys, torch
+USE = """import importlib.util, sys, torch
 import fused_block, fused_block.parity
 
 assert not any(map(importlib.util.find_spec, ("agent", "sandbox", "shop")))
@@ -74,7 +74,8 @@ assert fused_block.counts(block) == {"kernel": 2, "reference": 0}
 check(block, *other)
 assert fused_block.counts(block) == {"kernel": 2, "reference": 1}
 
-own = runpy.run_path("../blocks.py")["Block"](64)
+sys.path.append("..")
+own = importlib.import_module("blocks").Block(64)
 wrapped = fused_block.wrap(own).eval()
 own.load_state_dict(checkpoint)
 for model in (wrapped, torch.compile(wrapped, backend="aot_eager", fullgraph=True)):
