@@ -24,6 +24,8 @@ class Declaration(Record):
 
 def declaration(source: str) -> Declaration:
     """Raises `ValueError` for one that is broken."""
+    if _NAME not in source:
+        return Declaration()
     for statement in syntax.parse(source).body:
         match statement:
             case ast.Assign(targets=[ast.Name(id=name)], value=ast.Dict()) if name == _NAME:

@@ -24,6 +24,8 @@ def test_the_real_judge_takes_code_and_replies_and_rewards_only_a_right_kernel()
         right, nothing = rewards(judge, RELU, [RIGHT, "No."])
         with pytest.raises(api.ProblemError):
             judge.judge(api.Problem(name="broken", source="raise ValueError"), RIGHT)
+        with pytest.raises(api.ProblemError):
+            judge.judge(api.Problem(name="no Python", source="def ("), RIGHT)
     assert [each.status for each in verdicts] == ["ok", "mismatch", "no_kernel", "no_code"]
     assert [reward(each) for each in verdicts[1:]] == [0, 0, 0]
     assert right > 0.3 > nothing
