@@ -83,9 +83,8 @@ class Reference:
         self.backward: Backward | None = None
         self.entries = inventory(self.model())
         self.weight_bytes = sum(tensor.nbytes for tensor in self.state("default").values())
-        tensors = [*self.state("default").values(), *self.arguments(Draw(settings.seed)).tensors]
-        is_half = not is_benchmark and any(t.dtype in HALF_TYPES.values() for t in tensors)
-        self.half = None if is_half else HALF_TYPES.get(settings.precision)
+        half = HALF_TYPES.get(settings.precision)
+        self.half = None if half and not is_benchmark and self._has_half_tensors() else half
         """The type to run a float32 problem in, at a half precision."""
 
     @contextmanager
@@ -98,6 +97,11 @@ class Reference:
         with self.in_use(), modules.Relocate(self.device.torch):
             modules.seed_everything(self.settings.seed)
             return repr(list((module or self._module).get_init_inputs() or ()))[:2000]
+
+    def _has_half_tensors(self) -> bool:
+        inputs = self.arguments(Draw(self.settings.seed)).tensors
+        tensors = [*self.state("default").values(), *inputs]
+        return any(tensor.dtype in HALF_TYPES.values() for tensor in tensors)
 
     def _load_other_sizes(self, problem: Problem) -> list[str]:
         others = {size: text for size, text in problem.sizes.items() if text != problem.source}
