@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -29,6 +30,8 @@ R = TypeVar("R", bound=Record)
 MAX_CODE_BYTES = 1 << 20
 _MOST_JUDGES = 16
 """Each holds a CUDA context and its truths. Beyond this, the longest idle are let go."""
+_GRACE_S = 30
+"""A judge that has been idle for less is probably between two requests of one round."""
 _PRELOAD = ("sandbox.runner.serve", "sandbox.judge.serve")
 
 
@@ -121,11 +124,14 @@ class LocalJudges:
         finally:
             with self._lock:
                 judge.users -= 1
+                judge.last_used = time.monotonic()
                 self._let_go_of_idle()
 
     def _let_go_of_idle(self) -> None:
         for key, judge in list(self._judges.items()):
-            if not judge.users and (judge.is_suspect or len(self._judges) > _MOST_JUDGES):
+            is_stale = time.monotonic() - judge.last_used > _GRACE_S
+            is_spare = is_stale and len(self._judges) > _MOST_JUDGES
+            if not judge.users and (judge.is_suspect or is_spare):
                 self._judges.pop(key).close()
 
     def _appoint(self, problem: Problem, settings: Settings) -> "_Judge":
@@ -156,6 +162,7 @@ class _Judge:
         self._prepared: Brief | Exception | None = None
         self._process: tuple[Child, Channel] | None = None
         self.users = 0
+        self.last_used = time.monotonic()
         self.is_suspect = False
         """It has failed once, so the next request gets a new one."""
 

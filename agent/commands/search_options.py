@@ -27,6 +27,7 @@ search_options = together(
     option("--samples", type=COUNT, help="Requests a round, each with its strategy.  [default: 2]"),
     prompt_options,
     confirm_option,
+    option("--no-vary", is_flag=True, help="Do not try the winner at other sizes and modes."),
     option("--no-examine", is_flag=True, help="Run neither Nsight Compute nor compute-sanitizer."),
 )
 
@@ -39,8 +40,5 @@ def with_search(search: Search, flags: Flags) -> Search:
         changes["hint"] = well_formed(flags["hint"])
     if flags.get("prompts"):
         changes["templates"] = read_templates(flags["prompts"])
-    if flags.get("no_confirm"):
-        changes["confirm"] = False
-    if flags.get("no_examine"):
-        changes["examine"] = False
+    changes |= {step: False for step in ("confirm", "vary", "examine") if flags.get(f"no_{step}")}
     return search.but(**changes)

@@ -115,6 +115,12 @@ def test_a_stock_build_needs_no_confirmation(agent, serve, judges):
     assert judges.count("confirm") == 0
 
 
+def test_the_other_sizes_can_be_left_out(agent, serve, judges):
+    serve([reply()])
+    agent("solve", "p.py", *ONCE, "--no-vary")
+    assert (judges.count("confirm"), judges.count("vary")) == (1, 0)
+
+
 def test_a_hint_and_a_starting_kernel_reach_the_model(agent, serve):
     server = serve([reply()])
     Path("mine.py").write_text(kernel(4.0))

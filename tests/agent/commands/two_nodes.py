@@ -59,7 +59,7 @@ def start_node(stack, device, address, *options):
 
 
 def solve(replies, *options, midway=lambda process: None, **variables):
-    asked, in_step = Counter(), threading.Barrier(len(NAMES))
+    asked, in_step = Counter(), threading.Barrier(len(NAMES), timeout=300)
 
     def script(body):
         name = next(each for each in NAMES if f"# {each}!" in body["messages"][0]["content"])
