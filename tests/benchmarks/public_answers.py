@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from agent.problems.load import load_problem
+from sandbox.errors import SandboxError
 from sandbox.local import LocalJudges
 from sandbox.settings import Settings
 
@@ -39,6 +40,15 @@ def find_answers(problems, runs, name):
             yield problem, code, {"answer": f"{run.name}/{name}", "recorded": claim}
 
 
+def outcome(judges, *question, **options):
+    try:
+        verdict = judges.judge(*question, **options)
+    except SandboxError as error:
+        return {"status": "not judged", "summary": str(error)}
+    wanted = {"status", "summary", "detail", "kernelbench_pass", "build", "build_s", "time_ms"}
+    return verdict.model_dump(mode="json", include=wanted)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("problems", type=Path)
@@ -57,13 +67,10 @@ def main():
 
     def judge(answer):
         problem, code, row = answer
-        verdict = judges.judge(problem, settings, code)
-        wanted = {"status", "summary", "detail", "kernelbench_pass", "build", "build_s", "time_ms"}
-        row |= verdict.model_dump(mode="json", include=wanted)
-        if verdict.build == "fast" and next(tickets, None) is not None:
-            other = judges.judge(problem, settings, code, stock_build=True)
-            row["stock"] = other.model_dump(mode="json", include=wanted - {"detail"})
-        print(json.dumps(row), flush=True)
+        row |= outcome(judges, problem, settings, code)
+        if row.get("build") == "fast" and next(tickets, None) is not None:
+            row["stock"] = outcome(judges, problem, settings, code, stock_build=True)
+        print(f"{json.dumps(row)}\n", end="", flush=True)  # in one write, beside other threads
         return row
 
     with LocalJudges() as judges, ThreadPoolExecutor(options.jobs) as pool:

@@ -74,7 +74,7 @@ def main():
             else judge_itself(judges, problem, settings)
         )
         row |= {"problem": f"{problem.suite}/{problem.name}", "seconds": time.monotonic() - started}
-        print(json.dumps(row), flush=True)
+        print(f"{json.dumps(row)}\n", end="", flush=True)  # in one write, beside other threads
         return row
 
     with (
