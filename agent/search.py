@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, cycle, islice, takewhile, zip_longest
 from typing import NamedTuple
 
+from agent.plural import counted
 from agent.ranking import contenders, ranked
 from agent.store.records import Attempt, Run, Transcript
 
@@ -34,7 +35,7 @@ def reason_to_stop(transcript: Transcript) -> str | None:
     if run.kind != "solve" or run.author is None:
         return "every candidate is judged"
     if rounds := run.search.rounds or (1 if run.search.independent else None):
-        return f"{rounds} round{'s' * (rounds > 1)} done" if done >= rounds else None
+        return f"{counted(rounds, 'round')} done" if done >= rounds else None
     if done == 0:
         return None
     best = _best_speedup(transcript, done)

@@ -1,6 +1,7 @@
 """`agent replay`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +20,20 @@ from agent.commands.judge_options import (
 )
 from agent.commands.options import db_option, json_option
 from agent.commands.search_options import confirm_option, with_search
-from agent.commands.working import work_on
+from agent.commands.working import gravest, work_on
 from agent.display.attempts import name_of, outcome
-from agent.display.tables import heading, print_out
-from agent.errors import InputError
+from agent.display.tables import heading, print_err, print_out
+from agent.errors import Exit, InputError
 from agent.problems import overrides
 from agent.problems.sizes import resized
 from agent.prompts import plan
 from agent.rejudge import change, unjudged_copy
 from agent.resources import bundled
-from agent.store.records import Attempt, Transcript
+from agent.store.records import Attempt, Run, Transcript
 from agent.store.store import Store
 from agent.text import clip
 from agent.transcript import SUFFIX, read_transcripts
+from sandbox.devices import default_device
 from sandbox.problem import Problem
 
 TURN_LIMIT = 1200
@@ -55,12 +57,27 @@ def replay(names: tuple[str, ...], **flags: Any) -> None:
     """
     copies = [_copy(each, flags) for name in names for each in _recorded(name, flags["db"])]
     check_output(flags["output"], len(copies), flags["db"])
+    playable = [each for each in copies if _has_device(each.run, flags)]
+    if not playable:
+        raise click.exceptions.Exit(Exit.FAILURE)
     with Store(flags["db"], create=True) as store:
-        result = work_on(store, copies, flags)
+        result = work_on(store, playable, flags)
         if not flags["as_json"]:
             for transcript in result.transcripts:
                 print_out(*_turns(transcript))
-        close(result, flags)
+        left_out = [Exit.FAILURE] * (len(copies) - len(playable))
+        close(replace(result, status=gravest([result.status, *left_out])), flags)
+
+
+def _has_device(run: Run, flags: Flags) -> bool:
+    """Found out before it is stored, or every later `agent resume` would stop at it."""
+    if not run.settings.on_gpu or flags["ray"] or default_device() == "cuda":
+        return True
+    print_err(
+        f"Error: {run.problem.name} was recorded on a GPU, and none was found here."
+        " See `agent doctor`, or read it with `agent import --trust`."
+    )
+    return False
 
 
 def _recorded(name: str, database: Path) -> list[Transcript]:

@@ -18,6 +18,7 @@ from agent.loop.batches import Batches, collect
 from agent.loop.drive import drive
 from agent.loop.job import DEFAULT_JOBS, Job
 from agent.loop.work import Work
+from agent.plural import counted
 from agent.store.records import Run, Transcript
 from agent.store.store import Store
 from sandbox.judges import Judges
@@ -126,7 +127,7 @@ def open_job(
         for path, count in [] if job.interrupted.is_set() else batches.write():
             display.note(
                 None,
-                f"Wrote {count} request{'s' * (count > 1)} to {path}. Put the results in that"
+                f"Wrote {counted(count, 'request')} to {path}. Put the results in that"
                 f" folder as a .jsonl file, then run `{then or resume_command(store, flags)}`.",
             )
 

@@ -38,7 +38,7 @@ def find_capture(path: Path, source: str) -> Capture | None:
         name = declaration(source).data
         return Capture.of(path.resolve().parent / name) if name else None
     except (ValueError, TypeError):
-        raise ProblemError(f"{path}: {_NAME} is broken. Capture the module again.") from None
+        raise _broken(path) from None
     except OSError as error:
         raise ProblemError(
             f"{path} needs its captured weights and inputs, {error.filename}: {error.strerror}."
@@ -48,6 +48,13 @@ def find_capture(path: Path, source: str) -> Capture | None:
 
 def suited(settings: Settings, problem: Problem) -> Settings:
     """With the captured mode and precision, unless the user chose others."""
-    declared = declaration(problem.source).model_dump(include={"mode", "precision"})
+    try:
+        declared = declaration(problem.source).model_dump(include={"mode", "precision"})
+    except (SyntaxError, ValueError, TypeError):
+        raise _broken(problem.name) from None
     unset = declared.keys() - settings.model_fields_set
     return settings.model_copy(update={name: declared[name] for name in unset if declared[name]})
+
+
+def _broken(where: object) -> ProblemError:
+    return ProblemError(f"{where}: {_NAME} is broken. Capture the module again.")

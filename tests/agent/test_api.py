@@ -33,6 +33,12 @@ def test_the_real_judge_takes_code_and_replies_and_rewards_only_a_right_kernel()
         judge.judge(RELU, RIGHT)
 
 
+@pytest.mark.parametrize("line", ["CAPTURED = {'mode': 'other'}", "CAPTURED = {"])
+def test_a_broken_declaration_is_the_problems_fault(line):
+    with api.Judge(ON_CPU) as judge, pytest.raises(api.ProblemError, match="CAPTURED is broken"):
+        judge.brief(api.Problem(name="block", source=f"{PROBLEM}\n{line}"))
+
+
 def test_the_reward_grows_with_speed_within_its_bounds():
     slow, level, fast = (reward(verdict_of("ok", ms)) for ms in (1000, 10, 0.01))
     assert 0.3 < slow < level == 0.65 < fast < 1

@@ -30,6 +30,16 @@ def test_they_open_and_export_with_no_gpu(agent):
     assert len(rows) == len(RECORDINGS) == 6
 
 
+def test_with_no_gpu_a_gpu_recording_leaves_nothing_to_resume(agent, monkeypatch):
+    monkeypatch.delenv("AGENT_DEVICE")
+    monkeypatch.setattr("agent.commands.replay.default_device", lambda: "cpu")
+    names = ("convt2d_scale_global_pools", "cpu_convt3d_batchnorm_avgpools")
+    assert "recorded on a GPU" in agent("replay", names[0], status=3).stderr
+    assert agent.json("runs") == []
+    agent("replay", *names, status=3)
+    assert [run["device"] for run in agent.json("runs")] == ["cpu"]
+
+
 @pytest.mark.parametrize(
     "name",
     [

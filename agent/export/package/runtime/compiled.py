@@ -89,7 +89,7 @@ def _of_its_own(tensor: torch.Tensor, taken: set[int]) -> torch.Tensor:
 
 
 def _blanks(inputs: list[Any], weights: list[Any], handle: Any, number: int) -> list[Any]:
-    device = inputs[0].device
+    device = next((each.device for each in inputs + weights), DEVICE)
     specs = filter(is_tensor, _size(number).outputs)
     return [torch.empty(shape, dtype=dtype, device=device) for _, dtype, shape, _ in specs]
 
