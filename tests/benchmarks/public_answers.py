@@ -9,6 +9,7 @@ per_problem/level_L/problem_N.json. It prints a JSON line for each answer, and t
 import argparse
 import json
 import random
+import statistics
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -82,6 +83,9 @@ def main():
     twice = [row for row in rows if "stock" in row]
     differ = [row["answer"] for row in twice if row["stock"]["status"] != row["status"]]
     print(f"{len(differ)} of {len(twice)} differ between the builds", *differ, file=sys.stderr)
+    if built := [(row, row["stock"]) for row in twice if row["stock"].get("build_s")]:
+        fast, stock = (statistics.median(it[side]["build_s"] for it in built) for side in (0, 1))
+        print(f"median build: fast {fast:.1f} s, stock {stock:.1f} s", file=sys.stderr)
 
 
 if __name__ == "__main__":
