@@ -52,20 +52,23 @@ def stock(problem, code):
 
 
 def figures(label, way, answers, quiet_jobs, count, jobs):
-    """Medians on a quiet machine, then the seconds between verdicts with `count` answers queued."""
+    """The seconds between verdicts with `count` answers queued, then medians on a quiet machine."""
 
     def one(answer):
         started = time.monotonic()
         return way(*answer), time.monotonic() - started
 
-    with ThreadPoolExecutor(quiet_jobs) as pool:
-        build_s, verdict_s = map(statistics.median, zip(*pool.map(one, answers), strict=True))
-    print(f"{label}: build {build_s:.2f} s, verdict {verdict_s:.2f} s", flush=True)
     started = time.monotonic()
     with ThreadPoolExecutor(jobs) as pool:
         list(pool.map(one, itertools.islice(itertools.cycle(answers), count)))
     gap_s = (time.monotonic() - started) / count
     print(f"{label}: {60 / gap_s:.1f} verdicts a minute", flush=True)
+    with ThreadPoolExecutor(quiet_jobs) as pool:
+        times = list(pool.map(one, answers))
+    for (problem, _), (build_s, verdict_s) in zip(answers, times, strict=True):
+        print(f"  {problem.name}: build {build_s:.2f} s, verdict {verdict_s:.2f} s")
+    build_s, verdict_s = map(statistics.median, zip(*times, strict=True))
+    print(f"{label}: build {build_s:.2f} s, verdict {verdict_s:.2f} s", flush=True)
     return build_s, verdict_s, gap_s
 
 

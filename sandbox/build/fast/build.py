@@ -4,7 +4,7 @@ from sandbox.build.errors import parse_errors
 from sandbox.build.fast.certainty import certain_errors
 from sandbox.build.fast.code import Code
 from sandbox.build.fast.declined import Declined
-from sandbox.build.fast.flags import Flags
+from sandbox.build.fast.flags import SPARE_LOOKUPS, Flags
 from sandbox.build.fast.kit import TORCH_SYMBOL, Kit
 from sandbox.build.fast.nvcc import LAST_STEPS, OBJECTS, nvcc_steps
 from sandbox.build.fast.prelude import Prelude
@@ -59,7 +59,8 @@ def _write_sources(
 
 
 def _steps(preludes: dict[str, Prelude], kit: Kit, flags: Flags, shop: Workshop) -> list[Step]:
-    steps = [Step("binding", command(*flags.cxx([f"thin-{CPP}"]), "-c", CPP, "-o", "main.o"))]
+    binding = command(*flags.cxx([f"thin-{CPP}"]), SPARE_LOOKUPS, "-c", CPP, "-o", "main.o")
+    steps = [Step("binding", binding)]
     objects, last = ["main.o"], ["binding"]
     if CUDA in preludes:
         steps += nvcc_steps(flags.nvcc([f"thin-{CUDA}"]), preludes[CUDA].code.text, shop)

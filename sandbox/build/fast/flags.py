@@ -11,6 +11,8 @@ from sandbox.build.records import BuildRequest
 from sandbox.build.toolchain import Cuda, Host
 
 THIN = Path(__file__).with_name("thin")
+SPARE_LOOKUPS = "-fno-canonical-system-headers"
+"""Or GCC resolves every path that it tries: 13,000 system calls a pass, slow in a container."""
 
 # Only flags that can change neither how types are laid out nor which files are read and written.
 _SHARED = (

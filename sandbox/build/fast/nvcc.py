@@ -11,7 +11,7 @@ import re
 import shlex
 
 from sandbox.build.fast.declined import Declined
-from sandbox.build.fast.flags import THIN
+from sandbox.build.fast.flags import SPARE_LOOKUPS, THIN
 from sandbox.build.fast.steps import Step
 from sandbox.build.units import CUDA
 from sandbox.build.workshop import Workshop
@@ -32,14 +32,15 @@ _KINDS = {
     "host_back": r" -c .*cudafe1\.cpp",
 }
 
+_NAME = re.compile(r"TORCH_EXTENSION_NAME=\w+")
+_MAX_PLANS = 256
+_plans: dict[str, str] = {}
+
 
 def nvcc_steps(nvcc: list[str], source: str, shop: Workshop) -> list[Step]:
-    plan = shop.run(*nvcc, "--resource-usage", "--keep", "--dryrun", "-c", CUDA, "-o", "cuda.o")
-    if plan.code != 0:
-        raise Declined("nvcc does not take these flags")
     settings = []
     commands: dict[str, list[str]] = {name: [] for name in _AFTER}
-    for line in re.findall(r"^#\$ (.*)", plan.output, re.MULTILINE):
+    for line in re.findall(r"^#\$ (.*)", _plan(nvcc, shop), re.MULTILINE):
         if setting := re.fullmatch(r"(\w+)=(.*)", line):
             settings.append(f"export {setting[1]}={shlex.quote(setting[2].strip())}")
         elif not line.startswith("rm "):
@@ -51,6 +52,21 @@ def nvcc_steps(nvcc: list[str], source: str, shop: Workshop) -> list[Step]:
     shop.write("cuda.module_id", f"_{digest[:8]}_7_cuda_cu_{digest[8:16]}")
     shop.write("cuda.fatbin.c", (THIN / "fatbin.c").read_text())
     return [Step(name, "\n".join(settings + commands[name]), _AFTER[name]) for name in _AFTER]
+
+
+def _plan(nvcc: list[str], shop: Workshop) -> str:
+    """What nvcc would run. Most answers share their flags, so it is asked once for each set."""
+    flags = shlex.join(nvcc)
+    name, key = _NAME.findall(flags)[0], _NAME.sub("", flags)
+    if (plan := _plans.get(key)) is None:
+        own = (f"-Xcompiler={SPARE_LOOKUPS}", "--resource-usage", "--keep", "--dryrun")
+        done = shop.run(*nvcc, *own, "-c", CUDA, "-o", "cuda.o")
+        if done.code != 0:
+            raise Declined("nvcc does not take these flags")
+        if len(_plans) >= _MAX_PLANS:
+            _plans.clear()
+        plan = _plans[key] = done.output.replace(f'"{shop.folder}/', '"$PWD/')
+    return _NAME.sub(name, plan)
 
 
 def _kind(line: str) -> str:

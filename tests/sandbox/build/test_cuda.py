@@ -146,3 +146,16 @@ def test_the_candidates_architecture_is_used(builder):
     accepted = build_kernel(builder, hopper_only, arch_list="8.0", extra_cuda_cflags=flags)
     assert (accepted.method, accepted.diagnostics) == ("fast", ())
     assert "for 'sm_90a'" in accepted.log
+
+
+def test_answers_with_the_same_flags_each_get_their_own_name(load):
+    source = """
+    #define QUOTED(word) #word
+    #define TEXT(macro) QUOTED(macro)
+    std::string name() { return TEXT(TORCH_EXTENSION_NAME); }
+    """
+    for name in ("first_of_two", "second_of_two"):
+        module, result = load(
+            name=name, cpp_sources="std::string name();", cuda_sources=source, functions=["name"]
+        )
+        assert (result.method, module.name()) == ("fast", name)
