@@ -1,6 +1,7 @@
 """What this device is, and what it can do at best."""
 
 import contextlib
+import os
 import platform
 import re
 import time
@@ -26,6 +27,8 @@ def describe_environment(device: Device) -> Environment:
     if device.on_gpu:
         card = torch.cuda.get_device_properties(0)
         versions |= {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
+        if targets := os.environ.get("TORCH_CUDA_ARCH_LIST"):
+            versions["TORCH_CUDA_ARCH_LIST"] = targets  # a kernel may not build without it
         return Environment(
             device=card.name,
             arch=f"sm_{card.major}{card.minor}",
