@@ -79,10 +79,10 @@ class ModelNew(torch.nn.Module):
 """
 
 
-def install(folder, code, arch="sm_90", options=(), variables=None, **settings):
+def install(folder, code, arch="sm_90", options=(), variables=None, versions=None, **settings):
     run = stored(code, PROBLEM, **settings)
     verdict = run.best.verdict
-    card = verdict.environment.model_copy(update={"arch": arch})
+    card = verdict.environment.model_copy(update={"arch": arch, "versions": versions or {}})
     best = run.best.but(verdict=verdict.model_copy(update={"environment": card}))
     write_package(folder / "out", Kernel(run.run, best), "quick", with_data=False)
     environment = Environment(folder / "venv")
@@ -102,6 +102,19 @@ def test_a_gpu_package_installs_with_no_gpu(tmp_path, code, libraries):
     assert len(list(environment.folder.glob("lib/*/*/quick/built/*/*.so"))) == libraries
     call = "import quick, torch; print(quick.Model()(torch.zeros(4, 16)).sum().item())"
     assert environment.python("-c", call, **hidden) == "128.0\n"
+
+
+def test_it_builds_for_the_architectures_that_it_was_judged_with(tmp_path):
+    check = "#if defined(__CUDA_ARCH__) && !defined(__CUDA_ARCH_FEAT_SM90_ALL)\n#error\n#endif\n"
+    environment = install(
+        tmp_path,
+        LAZY_CUDA.replace("__global__", f"{check}__global__"),
+        variables={"CUDA_VISIBLE_DEVICES": "", "TORCH_CUDA_ARCH_LIST": ""},
+        versions={"TORCH_CUDA_ARCH_LIST": "9.0a"},
+        device="cuda",
+        backend="cuda",
+    )
+    assert len(list(environment.folder.glob("lib/*/*/quick/built/*/*.so"))) == 1
 
 
 @pytest.mark.gpu

@@ -61,7 +61,9 @@ def _cuda_variables(home: Path, links: Path) -> dict[str, str]:
         "LIBRARY_PATH": _extended("LIBRARY_PATH", [links]),
     }
     if os.environ.get("TORCH_CUDA_ARCH_LIST", "") in ("", "native"):
-        variables["TORCH_CUDA_ARCH_LIST"] = "{}.{}+PTX".format(*capability())
+        judged_with = RECORD["versions"].get("TORCH_CUDA_ARCH_LIST", "native")
+        usual = "{}.{}+PTX".format(*capability())
+        variables["TORCH_CUDA_ARCH_LIST"] = usual if judged_with == "native" else judged_with
     return variables
 
 
