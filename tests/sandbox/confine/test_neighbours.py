@@ -54,7 +54,7 @@ def test_it_can_listen_on_a_unix_socket_as_cuda_does(confined):
     confined.check(f"""
         import socket
         server = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_CLOEXEC)
-        server.bind("\\0{uuid.uuid4()}")
+        server.bind("\\x00{uuid.uuid4()}")
         server.listen()
     """)
 
