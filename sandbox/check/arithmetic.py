@@ -1,7 +1,7 @@
 """The reference in other arithmetic: more exact for the truth, less exact for the allowance."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -23,10 +23,12 @@ UNIT_ROUNDOFF: dict[Precision, float] = {
     "bf16": 2**-8,
 }
 
+_FUSED_RNN = ("_cudnn_rnn", "_cudnn_rnn_backward")
 _OPERANDS = {
     **dict.fromkeys(("mm", "bmm", "mv", "dot", "convolution", "_convolution"), (0, 1)),
     **dict.fromkeys(("addmm", "addbmm", "baddbmm", "addmv", "_addmm_activation"), (1, 2)),
     **dict.fromkeys(("_trilinear", "convolution_backward"), (0, 1, 2)),
+    **dict.fromkeys(_FUSED_RNN, (0, 1, 3, 4)),  # the input, the weights twice, the first state
 }
 
 
@@ -93,30 +95,30 @@ class _RoundedOperands(TorchDispatchMode):
         self._rounding = rounding
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        operands = _OPERANDS.get(func.overloadpacket.__name__, ())
-        args = [
-            self._rounding(argument) if i in operands and argument.is_floating_point() else argument
-            for i, argument in enumerate(args)
-        ]
-        return func(*args, **(kwargs or {}))
+        name, args = func.overloadpacket.__name__, list(args)
+        for i in _OPERANDS.get(name, ()):
+            args[i] = tree_map_only(torch.Tensor, self._round, args[i])
+        # cuDNN rounds the later states itself. Taken step by step, a long sequence costs seconds.
+        with default_flags() if name in _FUSED_RNN else nullcontext():
+            return func(*args, **(kwargs or {}))
+
+    def _round(self, tensor: torch.Tensor) -> torch.Tensor:
+        return self._rounding(tensor) if tensor.is_floating_point() else tensor
 
 
 @contextmanager
 def rounded_operands(model: nn.Module, rounding: Rounding) -> Iterator[None]:
     """Rounds what goes into each convolution and product, in attention and RNNs too."""
-    libraries: tuple[Any, ...] = (torch.backends.cudnn, torch.backends.mkldnn)
-    has_rnn = any(isinstance(module, nn.RNNBase) for module in model.modules())
+    mkldnn: Any = torch.backends.mkldnn
     # Each of these fused paths would hide its products inside one operation.
     torch.backends.mha.set_fastpath_enabled(False)
-    for library in libraries:
-        library.enabled = not has_rnn
+    mkldnn.enabled = not any(isinstance(module, nn.RNNBase) for module in model.modules())
     try:
         with sdpa_kernel(SDPBackend.MATH), _RoundedOperands(rounding):
             yield
     finally:
         torch.backends.mha.set_fastpath_enabled(True)
-        for library in libraries:
-            library.enabled = True
+        mkldnn.enabled = True
 
 
 def round_to_tf32(tensor: torch.Tensor) -> torch.Tensor:

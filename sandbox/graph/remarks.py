@@ -12,7 +12,8 @@ def remark(edit: Editor, node: Node) -> None:
 
 
 def _unread_border(edit: Editor, node: Node) -> str | None:
-    if not is_plain_pool(node) or not edit.private_maker(node["self"]):
+    maker = edit.private_maker(node["self"]) if is_plain_pool(node) else None
+    if maker is None or maker.op == "constant_pad_nd":  # padding is no work to save
         return None
     rank = len(node["stride"])
     sides = node["self"].shape[-rank:]

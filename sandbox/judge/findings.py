@@ -12,6 +12,7 @@ from sandbox.verdict import Finding, KernelTime
 
 _TENSOR_CORE_CODE = re.compile(r"mma_sync|\bw?g?mma\.(sync|mma_async)")
 _MOST_NAMED = 5
+_IDLE_SHARE, _IDLE_MS = 0.1, 0.05
 
 
 def measured_findings(
@@ -27,6 +28,7 @@ def measured_findings(
     used = [kernel for kernel in compiled if kernel.name in launched]
     found = [
         *_time_by_kernel(kernels),
+        *(_idle_time(time_ms, kernels) if settings.on_gpu else ()),
         *_rates(time_ms, brief),
         *_never_launched(code, compiled, launched, settings),
         *_resources(used),
@@ -54,6 +56,16 @@ def _time_by_kernel(kernels: Sequence[KernelTime]) -> Iterator[tuple[str, str]]:
             "own_share",
             f"{share:.0%} of the kernel time is in its own kernels. Of {launches} launched, "
             f"{slowest.name} takes the most: {slowest.time_ms / total:.0%}.",
+        )
+
+
+def _idle_time(time_ms: float, kernels: Sequence[KernelTime]) -> Iterator[tuple[str, str]]:
+    idle_ms = time_ms - sum(kernel.time_ms for kernel in kernels)
+    if kernels and idle_ms > max(_IDLE_SHARE * time_ms, _IDLE_MS):
+        yield (
+            "launch_bound",
+            f"The GPU is idle for {idle_ms / time_ms:.0%} of the call, waiting for launches. "
+            "So the time follows the host's speed, which varies.",
         )
 
 

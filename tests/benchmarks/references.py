@@ -52,6 +52,7 @@ def judge_itself(judges, problem, settings):
         judges.release(problem, settings)
     wanted = {"status", "summary", "detail", "time_ms", "speedup"}
     extra = {"flaws": [flaw.kind for flaw in brief.flaws], "notes": brief.notes}
+    extra["launch_bound"] = any(finding.kind == "launch_bound" for finding in verdict.findings)
     return verdict.model_dump(mode="json", include=wanted) | extra
 
 

@@ -2,7 +2,13 @@ import pytest
 import torch
 from torch import nn
 
-from sandbox.check.arithmetic import InDouble, round_to_tf32, rounded_operands, truncate_to_tf32
+from sandbox.check.arithmetic import (
+    InDouble,
+    round_to_tf32,
+    rounded_operands,
+    tf32_for,
+    truncate_to_tf32,
+)
 
 
 def test_tf32_keeps_ten_bits():
@@ -11,6 +17,7 @@ def test_tf32_keeps_ten_bits():
     assert truncate_to_tf32(x).tolist() == [1 + 2**-10, 1, -1, 1]
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(
     ("make", "forward"),
     [
@@ -21,11 +28,12 @@ def test_tf32_keeps_ten_bits():
     ],
 )
 @torch.no_grad()
-def test_rounding_reaches_the_products_inside_fused_operations(make, forward):
+def test_rounding_reaches_the_products_inside_fused_operations(make, forward, device):
     torch.manual_seed(0)
-    model, x = make(), torch.randn(8, 8, 8)
-    exact = forward(model, x)
-    with rounded_operands(model, round_to_tf32):
+    model, x = make().to(device), torch.randn(8, 8, 8, device=device)
+    with tf32_for("fp32"):
+        exact = forward(model, x)
+    with tf32_for("fp32"), rounded_operands(model, round_to_tf32):
         error = (forward(model, x) - exact).norm() / exact.norm()
     assert 5e-5 < error < 2e-3
 

@@ -155,6 +155,12 @@ def test_an_average_pool_and_a_convolution_become_one(transposed):
     assert merged >= (4 if transposed else 24)
 
 
+def test_an_unread_border_is_named_in_an_output_and_not_in_a_merged_filter():
+    layer = nn.ConvTranspose2d(4, 6, 3, 2, 1)
+    assert "first [24, 20] of" in simplified(layer, lambda y, w: F.max_pool2d(y, 2))[1]
+    assert "reads only" not in simplified(layer, lambda y, w: F.avg_pool2d(y, 2))[1]
+
+
 def test_running_statistics_outlive_an_unused_batch_norm():
     model = After(nn.Sequential(nn.Conv2d(4, 6, 3), nn.BatchNorm2d(6)), lambda y, w: w + 1)
     graph = trace(model, [torch.rand(2, 4, 5, 5)])
