@@ -1,5 +1,6 @@
 """How far from the truth one output may be: a few times as far as the reference itself is."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from typing import Protocol
@@ -14,7 +15,7 @@ TRUNCATED_ERRORS = 1.5
 ALLCLOSE_TOLERANCE = 1e-4
 
 _ILL_CONDITIONED = 0.1
-"""With an L2 error above this, four times as much would let almost anything pass."""
+"""With an error above this, four times as much would let almost anything pass."""
 _JUMP = 0.02
 """Noise that moves an element by this share of the scale has tipped it over an edge."""
 _FEW = 0.25
@@ -54,6 +55,7 @@ class Allowance:
         self.scale: Scale = scale or scale_of(truth)
         self._is_gradient = is_gradient
         self._exact = not (truth.is_floating_point() or truth.is_complex())
+        self._jump = 0 if self._exact else _JUMP
         self._lenient: Error | None = None
         self._jumpers: torch.Tensor | None = None
         self._surveyed = False
@@ -61,11 +63,13 @@ class Allowance:
         """Elements at which the reference's own rounding already changes the answer."""
 
         error = error_of(own, truth, self.scale)
-        if (0 if self._exact else _JUMP) < error.worst < math.inf:
+        if self._jump < error.worst < math.inf:
             self.left_out = self._find_jumpers(truth, reruns, own)
             error = error_of(own, truth, self.scale, self.left_out)
+        unforeseen = self._unforeseen_jumps(truth, reruns)
+        error |= unforeseen
         self.allowed = Error(0, 0) if self._exact else error * OWN_ERRORS | LEAST
-        is_lost = error.l2 > (0 if self._exact else _ILL_CONDITIONED)
+        is_lost = max(error.l2, unforeseen.worst) > (0 if self._exact else _ILL_CONDITIONED)
         self.by_allclose = (is_lost or not self.scale.peak) and not self._exact
         """The truth is zero, or lost in rounding, so that no relative error means anything."""
         self.usable = allclose(own, truth, ALLCLOSE_TOLERANCE) if self.by_allclose else not is_lost
@@ -83,6 +87,22 @@ class Allowance:
         if not error.within(allowed) and self._may_be_jumps(got, truth, error, allowed):
             error = error_of(got, truth, self.scale, self._find_jumpers(truth, reruns))
         return error.within(allowed), error, allowed
+
+    def without_jumps(self, got: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+        """With the truth where an element is left out, so that no report blames that one."""
+        return got if self.left_out is None else truth.where(self.left_out & got.isfinite(), got)
+
+    def _unforeseen_jumps(self, truth: torch.Tensor, reruns: Reruns) -> Error:
+        """A chaotic reference jumps in new places with each rounding, and not only near ties."""
+        found = Error(0, 0)
+        if self.left_out is not None:
+            for output in itertools.chain(reruns.truncated(), reruns.rounded_otherwise()):
+                error = error_of(output, truth, self.scale, self.left_out)
+                if self._jump < error.worst < math.inf:
+                    found |= error
+                if found.worst > _ILL_CONDITIONED:
+                    break
+        return found
 
     def _lenient_bound(self, truth: torch.Tensor, reruns: Reruns) -> Error:
         if self._lenient is None:
@@ -116,10 +136,9 @@ class Allowance:
     ) -> torch.Tensor | None:
         """None where there are too many to leave out."""
         if not self._surveyed:
-            limit = 0 if self._exact else _JUMP
-            marks = beyond(truth if own is None else own, truth, self.scale, limit)
+            marks = beyond(truth if own is None else own, truth, self.scale, self._jump)
             for output in reruns.noisy():
-                marks |= beyond(output, truth, self.scale, limit)
+                marks |= beyond(output, truth, self.scale, self._jump)
                 if not _are_few(marks):
                     break
             self._jumpers = marks if _are_few(marks) else None

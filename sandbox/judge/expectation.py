@@ -110,7 +110,8 @@ class Truth(_Kept):
             if not passed:
                 scale = Scale(1, 1) if allowance.by_allclose else allowance.scale
                 limit = ALLCLOSE_TOLERANCE if allowance.by_allclose else allowed.worst
-                text = self._label(i) + describe_mismatch(got, truth, scale, limit)
+                counted = allowance.without_jumps(got, truth)
+                text = self._label(i) + describe_mismatch(counted, truth, scale, limit)
                 return result.model_copy(update={"text": text})
             results.append(result)
         return max(results, key=closeness)

@@ -119,6 +119,22 @@ def test_an_element_that_is_left_out_may_not_be_nan():
     assert not passes(with_element(truth, 5, math.nan), truth, own)
 
 
+def test_a_mismatch_is_described_without_the_elements_that_are_left_out():
+    truth = torch.linspace(1, 2, 50)
+    allowance = Allowance(truth, with_element(truth, 5, 0.0), Reruns())
+    got = with_element(with_element(truth, 5, 9.0), 7, 9.0)
+    assert torch.equal(allowance.without_jumps(got, truth), with_element(truth, 7, 9.0))
+
+
+@pytest.mark.parametrize("rerun", ["truncated", "otherwise"])
+def test_jumps_in_new_places_count_as_the_references_own_error(rerun):
+    truth = torch.ones(5000)
+    own, got = with_element(truth, 5, 0.0), with_element(truth, 9, 1.1)
+    assert not passes(got, truth, own, **{rerun: [with_element(truth, 7, 1.015)]})
+    assert passes(got, truth, own, **{rerun: [with_element(truth, 7, 1.03)]})
+    assert not Allowance(truth, own, Reruns(**{rerun: [with_element(truth, 7, 1.2)]})).usable
+
+
 def test_a_result_lost_in_rounding_is_compared_by_allclose():
     truth, own = torch.full((9,), 1e-17), torch.full((9,), 3e-8)
     assert passes(torch.zeros(9), truth, own)
