@@ -28,9 +28,10 @@ def write_brief(venue: Venue, exam: Exam) -> tuple[Brief, float]:
     device, precision = reference.device, reference.settings.precision
     with Contestant(venue, None, COMPILE_BUDGET_S) as runner:
         baselines = Baselines(reference, exam, runner)
-        with device.host.hold(alone=False):
+        with device.work.hold(alone=False):
             baselines.construct()
             model, arguments = reference.model(), reference.arguments(exam.usual.draw).arguments
+        with device.host.hold(alone=False):
             graph, untraceable = _trace(model, arguments)
         with device.work.hold(alone=False):
             baselines.warm_up()

@@ -36,7 +36,8 @@ class Device:
         self.work = Turns(locks / f"fuseloop-{name}.lock")
         """Held alone by a timing, and shared by all other work."""
         self.host = Turns(locks / "fuseloop-cpu.lock")
-        self.total_bytes = self._free_and_total_bytes()[1]
+        with self.work.hold(alone=False):  # this makes the CUDA context, which stalls the others
+            self.total_bytes = self._free_and_total_bytes()[1]
 
     @contextmanager
     def compiling(self, *, holds_memory: bool) -> Iterator[None]:

@@ -56,9 +56,8 @@ def prepare(appointment: Appointment, nursery: Nursery) -> Prepared:
 
     def vet() -> tuple[Reference, Habits]:
         limit_s = max(settings.timeout_s, 120)
-        with device.host.hold(alone=False), _blaming(problem.name), _deadline(limit_s):
-            reference = Reference(problem, settings, device)
         with device.work.hold(alone=False), _blaming(problem.name), _deadline(limit_s):
+            reference = Reference(problem, settings, device)
             return reference, Habits(reference)
 
     def measure() -> Prepared:
