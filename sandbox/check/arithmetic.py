@@ -23,6 +23,7 @@ UNIT_ROUNDOFF: dict[Precision, float] = {
     "bf16": 2**-8,
 }
 
+_MOST_COLUMNS = 1 << 28
 _FUSED_RNN = ("_cudnn_rnn", "_cudnn_rnn_backward")
 _OPERANDS = {
     **dict.fromkeys(("mm", "bmm", "mv", "dot", "convolution", "_convolution"), (0, 1)),
@@ -86,7 +87,25 @@ class InDouble(TorchDispatchMode):
             return func(*args, **kwargs)
         if kwargs.get("dtype") and kwargs["dtype"].is_floating_point:
             kwargs["dtype"] = torch.float64
-        return cast_floats(func(*cast_floats(args, torch.float64), **kwargs), torch.float64)
+        with _without("cudnn") if name == "convolution" and _suits_gemm(*args) else nullcontext():
+            return cast_floats(func(*cast_floats(args, torch.float64), **kwargs), torch.float64)
+
+
+def _suits_gemm(input: torch.Tensor, weight: torch.Tensor, *options: Any) -> bool:
+    """cuDNN is slow at a transposed convolution in float64. PyTorch's own way needs a buffer."""
+    *_, is_transposed, _, groups = options
+    columns = input.shape[2:].numel() * weight.shape[1:].numel()
+    return is_transposed and groups == 1 and columns <= _MOST_COLUMNS
+
+
+@contextmanager
+def _without(name: str) -> Iterator[None]:
+    library = getattr(torch.backends, name)
+    before, library.enabled = library.enabled, False
+    try:
+        yield
+    finally:
+        library.enabled = before
 
 
 class _RoundedOperands(TorchDispatchMode):
@@ -109,16 +128,18 @@ class _RoundedOperands(TorchDispatchMode):
 @contextmanager
 def rounded_operands(model: nn.Module, rounding: Rounding) -> Iterator[None]:
     """Rounds what goes into each convolution and product, in attention and RNNs too."""
-    mkldnn: Any = torch.backends.mkldnn
+    has_rnn = any(isinstance(module, nn.RNNBase) for module in model.modules())
     # Each of these fused paths would hide its products inside one operation.
     torch.backends.mha.set_fastpath_enabled(False)
-    mkldnn.enabled = not any(isinstance(module, nn.RNNBase) for module in model.modules())
     try:
-        with sdpa_kernel(SDPBackend.MATH), _RoundedOperands(rounding):
+        with (
+            _without("mkldnn") if has_rnn else nullcontext(),
+            sdpa_kernel(SDPBackend.MATH),
+            _RoundedOperands(rounding),
+        ):
             yield
     finally:
         torch.backends.mha.set_fastpath_enabled(True)
-        mkldnn.enabled = True
 
 
 def round_to_tf32(tensor: torch.Tensor) -> torch.Tensor:

@@ -74,7 +74,8 @@ def main():
             if options.shapes_only
             else judge_itself(judges, problem, settings)
         )
-        row |= {"problem": f"{problem.suite}/{problem.name}", "seconds": time.monotonic() - started}
+        name = "/".join(filter(None, [problem.suite, problem.name]))
+        row |= {"problem": name, "seconds": time.monotonic() - started}
         print(f"{json.dumps(row)}\n", end="", flush=True)  # in one write, beside other threads
         return row
 

@@ -46,6 +46,18 @@ def test_what_a_model_makes_or_casts_for_itself_is_float64():
     assert torch.equal(y, x)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("layer", [nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d])
+@torch.no_grad()
+def test_a_transposed_convolution_is_exact_and_leaves_cudnn_on(layer, device):
+    model = layer(4, 6, 3, stride=2, padding=1, output_padding=1).to(device)
+    x = torch.randn(2, 4, *[5] * len(model.stride), device=device)
+    with InDouble():
+        y = model(x)
+    assert torch.backends.cudnn.enabled
+    torch.testing.assert_close(y, model.double()(x.double()), rtol=1e-12, atol=1e-12)
+
+
 def test_random_draws_are_those_of_float32():
     torch.manual_seed(0)
     expected = torch.randn(40)
