@@ -9,7 +9,7 @@ from sandbox.check.draws import Draw, Spread
 from sandbox.check.modules import is_out_of_memory
 from sandbox.check.weights import Weights
 from sandbox.errors import ProblemError
-from sandbox.judge.expectation import BenchmarkAnswer, Expectation, Truth
+from sandbox.judge.expectation import LOST_IN_ROUNDING, BenchmarkAnswer, Expectation, Truth
 from sandbox.judge.reference import Call, Reference
 from sandbox.judge.vetting import Habits, is_constant
 
@@ -57,9 +57,11 @@ class Exam:
         self.flaws = list(habits.flaws)
         sat = [trial for trial in self.trials if trial.calls]
         if not sat:
+            why = self.trials[0].why_skipped
+            may_help = why == LOST_IN_ROUNDING and reference.settings.precision != "fp32"
             raise ProblemError(
-                f"Nothing can be verified against this problem: {self.trials[0].why_skipped} "
-                "on every kind of input. Mend get_inputs or the model."
+                f"Nothing can be verified against this problem: {why} on every kind of input. "
+                f"Mend get_inputs or the model{', or try --precision fp32' * may_help}."
             )
         by_input = [call for t in sat for call in t.calls if call.call.weights == "default"]
         in_float64 = all(answer.in_float64 for answer in by_input)

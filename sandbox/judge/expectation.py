@@ -18,6 +18,8 @@ from sandbox.link.mailbox import extent, lay_out
 from sandbox.link.values import Spec
 from sandbox.verdict import TrialResult
 
+LOST_IN_ROUNDING = "the reference's own result is lost in rounding, or overflows"
+
 _NOISY_RUNS, _NOISE = 24, 6.0
 _OTHER_ROUNDINGS = 8
 _SKETCH = 1 << 16
@@ -72,7 +74,7 @@ class Truth(_Kept):
         else:
             self._allowances = [self._allowance(i, truth, own) for i in range(len(own.tensors))]
             if not all(allowance.usable for allowance in self._allowances):
-                self.why_unusable = "the reference's own result is lost in rounding, or overflows"
+                self.why_unusable = LOST_IN_ROUNDING
         self.sketch = [_sketch(tensor) for tensor in truth.outputs]
         nbytes = extent(lay_out(own.outputs, strided=False))
         del own

@@ -34,11 +34,12 @@ def test_flaws_are_found_and_the_reference_still_passes(judges, forward, flaws):
         (problem("return x", top="import no_such_module"), "no_such_module.*Install"),
         (problem("return x.view(7)"), r"line 11, in forward: return x.view\(7\)"),
         (problem("return x * float('nan')"), "Nothing can be verified"),
+        (problem("return (x @ x.T * 1e9).sin()"), "lost in rounding.*try --precision fp32"),
         (problem("return 'text'"), "must return tensors"),
         (problem("return x", "[object()]"), "cannot be an input"),
         (problem("import os; os.abort()"), "ended its judge"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_broken_problem_gets_one_clear_error(judges, task, words):
     with pytest.raises(ProblemError, match=words):
