@@ -32,7 +32,8 @@ def ordinary_user():
     """Python or the checkout may be in root's home, so closed folders are rebuilt around them."""
     own_mounts()
     needed = [Path(it).resolve() for it in (sys.base_prefix, sys.prefix, visible.PACKAGE.parent)]
-    handles = {path: os.open(path, os.O_PATH) for path in needed}
+    # Outer folders first: a venv mounted before its checkout would leave that there, but empty.
+    handles = {path: os.open(path, os.O_PATH) for path in sorted(needed)}
     for path, handle in handles.items():
         for folder in reversed(path.parents):
             if folder.exists() and not folder.stat().st_mode & 0o001:
