@@ -102,7 +102,7 @@ class InputSource:
         return Inputs(inputs.structure, tensors)
 
     def _call(self, seed: int, spread: Spread) -> Inputs:
-        seed_everything(seed)
+        seed_everything(seed + 1)  # the weights have the run's own seed, and are not to be repeated
         with self._made_on, _Respread(self._device, spread, seed * 1000):
             made = self._get_inputs()
         structure, tensors = flatten([made] if isinstance(made, torch.Tensor) else list(made))

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
 from sandbox.check.draws import Draw, InputSource, Spread
+from sandbox.check.modules import construct
 
 LARGE = Spread(signed=True, scale=100)
 
@@ -38,6 +41,15 @@ def test_each_seed_has_its_own_values(get_inputs):
     first, again, other = (drawn(get_inputs, seed, Spread())[0] for seed in (1, 1, 2))
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
+
+
+@pytest.mark.parametrize("spread", [None, Spread()])
+@pytest.mark.parametrize("seed", [0, 42])
+def test_inputs_do_not_repeat_the_weights_of_the_same_seed(seed, spread):
+    problem = SimpleNamespace(get_init_inputs=lambda: [100, 100])
+    weight = construct(torch.nn.Linear, problem, torch.device("cpu"), seed, "train").weight
+    (x,) = drawn(lambda: [torch.rand(100, 100)], seed, spread)
+    assert torch.corrcoef(torch.stack([weight.flatten(), x.flatten()]))[0, 1].abs() < 0.05
 
 
 def test_labels_and_scalars_stay_as_they_are():
